@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { ApplicationFailure, Context } from '@temporalio/activity';
+import { ApplicationFailure, Context, type Info } from '@temporalio/activity';
 import type { Kube } from '../kube/kube.js';
 import { ActivityLeases } from '../lease/leases.js';
 import type { LeaseServices } from '../lease/location.js';
@@ -8,25 +8,32 @@ import { untilAborted } from '../runtime/until-aborted.js';
 import { formatDuration } from '../spec/duration.js';
 import { isTransient, messageOf, PawlError, transient } from '../spec/errors.js';
 import type { ClusterRef } from '../spec/fields.js';
+import { quickHeartbeatTimeoutMs } from '../spec/heartbeat.js';
 import { type LeaseContext, type LeaseControls, stoppedByLease } from '../spec/lease.js';
 import type { WorkerLimits } from '../spec/limits.js';
-import { heartbeatTimeoutMs } from '../spec/names.js';
 import { fromReleased, toReleased } from '../spec/released-names.js';
 import type { Heartbeat } from '../spec/status.js';
+import { HeartbeatSchedule, tickMs } from './heartbeat-schedule.js';
 
 export interface Services extends LeaseServices {
   /** Aborted when the worker stops, so that running activities go to another worker at once. */
   stopping: AbortSignal;
   abort: ActivityContext['abort'];
+  /** For the activities that this worker's workflows schedule. One that it runs has the timeout it was given. */
+  heartbeatTimeoutMs: number;
+  /** Whether Temporal still wants this attempt to run. Asking is not a billed action, as a heartbeat is. */
+  isWanted(attempt: Info): Promise<boolean>;
   /** Called when an activity ends, with the time on each of its clocks. */
   onSpent?(clock: string, ms: number): void;
 }
 
 export type Work<Input, Output> = (activity: ActivityContext, input: Input, services: Services) => Promise<Output>;
 
-type TimedHeartbeat = Heartbeat & { clocks: Record<string, number> };
+type TimedHeartbeat = Heartbeat & { clocks: Record<string, number>; keepAliveMs: number };
 
-const heartbeatIntervalMs = 400;
+/** An attempt looks for a cancellation this often while it only waits, and at every tick while it writes. */
+const idleCheckMs = 1000;
+const writingForMs = 2000;
 
 /** Makes a Temporal activity of a plain function: it heartbeats, can be cancelled, and retries transient errors. */
 export function adapt<Input, Output>(
@@ -42,6 +49,8 @@ export function adapt<Input, Output>(
       if (attempt.stoppedBy) attempt.assertActive();
       return toReleased(output);
     } catch (error) {
+      // The next attempt goes on from the clocks in the last heartbeat.
+      if (services.stopping.aborted) attempt.sendHeartbeat();
       throw toFailure(error, context, attempt);
     } finally {
       attempt.end();
@@ -89,19 +98,27 @@ class Attempt implements ActivityContext {
   readonly leases?: ActivityLeases;
   stoppedBy?: LeaseControls;
   private readonly cancel = (): void => this.controller.abort();
-  private readonly timer = setInterval(() => this.sendHeartbeat(), heartbeatIntervalMs);
+  private readonly timer = setInterval(() => this.tick(), tickMs);
+  private readonly timeoutMs: number;
+  private readonly schedule: HeartbeatSchedule;
+  private readonly startedAt = performance.now();
   private readonly clocks: Record<string, number>;
   private heartbeat: Heartbeat = {};
   private retryTimeoutMs = 600_000;
   private runningClock?: string;
   private chargedAt = performance.now();
   private lastHeartbeatAt = performance.now();
+  private checkedAt = performance.now();
+  private activeAt = performance.now();
+  private isAsking = false;
 
   constructor(
     private readonly services: Services,
     private readonly context: Context,
     leases: LeaseContext | undefined,
   ) {
+    this.timeoutMs = context.info.heartbeatTimeoutMs ?? quickHeartbeatTimeoutMs;
+    this.schedule = new HeartbeatSchedule(this.timeoutMs);
     this.limits = services.limits;
     this.workflowState = services.workflowState;
     this.abort = services.abort;
@@ -140,8 +157,8 @@ class Attempt implements ActivityContext {
   }
 
   assertActive(): void {
-    // If this process was frozen past the heartbeat timeout, Temporal has given the activity to another worker.
-    if (performance.now() - this.lastHeartbeatAt > heartbeatTimeoutMs) this.cancel();
+    this.activeAt = performance.now();
+    if (this.hasTimedOut()) this.cancel();
     this.signal.throwIfAborted();
   }
 
@@ -161,6 +178,13 @@ class Attempt implements ActivityContext {
     }
   }
 
+  sendHeartbeat(): void {
+    this.checkedAt = this.lastHeartbeatAt = performance.now();
+    this.charge();
+    const { heartbeat, clocks, schedule } = this;
+    this.context.heartbeat({ ...heartbeat, clocks, keepAliveMs: schedule.keepAliveMs } satisfies TimedHeartbeat);
+  }
+
   end(): void {
     clearInterval(this.timer);
     this.services.stopping.removeEventListener('abort', this.cancel);
@@ -177,10 +201,30 @@ class Attempt implements ActivityContext {
     this.chargedAt = now;
   }
 
-  private sendHeartbeat(): void {
-    if (performance.now() - this.lastHeartbeatAt > heartbeatTimeoutMs) return this.cancel();
-    this.lastHeartbeatAt = performance.now();
-    this.charge();
-    this.context.heartbeat({ ...this.heartbeat, clocks: this.clocks } satisfies TimedHeartbeat);
+  /** If this process was frozen past the heartbeat timeout, Temporal has given the activity to another worker. */
+  private hasTimedOut(): boolean {
+    return performance.now() - this.lastHeartbeatAt > this.timeoutMs;
+  }
+
+  private tick(): void {
+    if (this.hasTimedOut()) return this.cancel();
+    const { schedule } = this;
+    const now = performance.now();
+    const isCheckDue = now - this.activeAt < writingForMs || now - this.checkedAt + tickMs > idleCheckMs;
+    // Where heartbeats are frequent anyway, one more is less work than a question.
+    const isForced = isCheckDue && schedule.keepAliveMs <= idleCheckMs;
+    if (schedule.take(now - this.startedAt, this.heartbeat, Object.keys(this.clocks), isForced)) this.sendHeartbeat();
+    else if (isCheckDue && !this.isAsking) void this.askIfWanted();
+  }
+
+  /** Only the answer to a heartbeat delivers a cancellation, so this sends one unless it knows that there is none. */
+  private async askIfWanted(): Promise<void> {
+    this.isAsking = true;
+    this.checkedAt = performance.now();
+    const isWanted = await this.services.isWanted(this.context.info).catch(() => false);
+    this.isAsking = false;
+    if (isWanted || this.signal.aborted) return;
+    if (this.hasTimedOut()) this.cancel();
+    else this.sendHeartbeat();
   }
 }

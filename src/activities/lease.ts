@@ -4,6 +4,7 @@ import type { LeaseServices } from '../lease/location.js';
 import { renewLeases } from '../lease/renew.js';
 import { releaseLeases, syncLeases } from '../lease/sync.js';
 import type { ActivityContext } from '../runtime/activity-context.js';
+import { keepAliveMs } from '../spec/heartbeat.js';
 import type { LeaseContext, LeaseUpdate, RenewalInput } from '../spec/lease.js';
 import { boundTo, handedOver, type Services } from './adapter.js';
 import { auditActivities, type AuditRequest } from './audit.js';
@@ -49,14 +50,14 @@ export const leaseActivities = {
   },
 };
 
-/** This activity runs for as long as the holder does, so it heartbeats far less often than the others. */
+/** This activity has nothing to report and is never cancelled, so it heartbeats only to stay alive. */
 export function renewalActivity(services: Services): (input: RenewalInput) => Promise<void> {
   return async (input) => {
     const context = Context.current();
     const controller = new AbortController();
     const stop = (): void => controller.abort();
     for (const signal of [services.stopping, context.cancellationSignal]) signal.addEventListener('abort', stop);
-    const timer = setInterval(() => context.heartbeat(), input.durationMs / 4);
+    const timer = setInterval(() => context.heartbeat(), keepAliveMs(context.info.heartbeatTimeoutMs!));
     try {
       services.stopping.throwIfAborted();
       await renewLeases(boundTo(services, controller.signal), input, controller.signal);

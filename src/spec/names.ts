@@ -34,9 +34,6 @@ export const releaseLabels = {
 
 export const helmAnnotations = { name: 'meta.helm.sh/release-name', namespace: 'meta.helm.sh/release-namespace' };
 
-/** An activity that sends no heartbeat for this long is given to another worker. */
-export const heartbeatTimeoutMs = 4000;
-
 export const presetNames = [
   'etcd',
   'cockroachdb',

@@ -39,6 +39,10 @@ export function limitedConnect(clusters: Clusters, limits: WorkerLimits, default
   };
 }
 
+/** `WORKFLOW_EXECUTION_STATUS_RUNNING` and `PENDING_ACTIVITY_STATE_STARTED`. */
+const [running, started]: number[] = [1, 2];
+const askTimeoutMs = 2000;
+
 const minLeaseMs = 5000;
 const maxLeaseMs = 3_600_000;
 
@@ -48,7 +52,9 @@ function leaseMs(text = process.env.PAWL_LEASE_DURATION): number {
   throw new PawlError('input', 'PAWL_LEASE_DURATION must be a duration from 5s to 1h, such as 60s');
 }
 
-export function temporalServices(temporal: TemporalConnection): Omit<Services, 'connect' | 'limits' | 'stopping'> {
+export function temporalServices(
+  temporal: TemporalConnection,
+): Omit<Services, 'connect' | 'limits' | 'stopping' | 'heartbeatTimeoutMs'> {
   return {
     leaseMs: leaseMs(),
     unavailable: new Set(),
@@ -59,6 +65,17 @@ export function temporalServices(temporal: TemporalConnection): Omit<Services, '
       return !found ? 'unknown' : found.running ? 'running' : 'closed';
     },
     abort: (holder) => temporal.withWorkflow(holder, (handle) => handle.signal('abort')),
+    async isWanted({ workflowExecution: execution, activityId, attempt }) {
+      const { workflowExecutionInfo, pendingActivities } = await temporal.call(
+        ({ workflowService, options: { namespace } }) =>
+          workflowService.describeWorkflowExecution({ namespace, execution }),
+        askTimeoutMs,
+      );
+      const own = pendingActivities.find((pending) => pending.activityId === activityId);
+      return (
+        Number(workflowExecutionInfo?.status) === running && Number(own?.state) === started && own?.attempt === attempt
+      );
+    },
     async startRenewing(input, taken) {
       await temporal.call((client) =>
         client.workflow.start('renewLeases', {

@@ -1,3 +1,4 @@
+import { readFileSync } from 'node:fs';
 import { hostname } from 'node:os';
 import { setTimeout as sleep } from 'node:timers/promises';
 import {
@@ -17,6 +18,7 @@ import type { TemporalConnection } from '../client/temporal/connection.js';
 import { isTransient } from '../spec/errors.js';
 import type { State } from '../spec/status.js';
 import { build, builtFile } from '../tools/build.js';
+import { withHeartbeatTimeout } from './heartbeat-timeout.js';
 import { metrics } from './metrics.js';
 import type { Notifier } from './notify/notifier.js';
 
@@ -57,6 +59,7 @@ export async function createWorker(
   };
   const { namespace, keys } = temporal.settings!;
   const encrypts = keys.length > 0;
+  const bundle = readFileSync(builtFile(encrypts ? 'workflow-bundle-encrypting.js' : 'workflow-bundle.js'), 'utf8');
   return Worker.create({
     connection,
     namespace,
@@ -64,7 +67,7 @@ export async function createWorker(
     activities: createActivities(services),
     identity: `${process.pid}@${hostname()}`,
     buildId: `pawl-${build().version}-${build().id}`,
-    workflowBundle: { codePath: builtFile(encrypts ? 'workflow-bundle-encrypting.js' : 'workflow-bundle.js') },
+    workflowBundle: { code: withHeartbeatTimeout(bundle, services.heartbeatTimeoutMs) },
     dataConverter: {
       payloadCodecs: [payloadCodec(keys)],
       failureConverterPath: encrypts ? builtFile('failure-converter.cjs') : undefined,
@@ -72,7 +75,7 @@ export async function createWorker(
     sinks: { outcomes: { ended: { fn: onEnd } }, notices: { send: { fn: notifier?.send ?? (() => undefined) } } },
     // A killed worker's workflows go to another worker after this long (guarantee "a crash loses nothing").
     stickyQueueScheduleToStartTimeout: '1s',
-    // Heartbeats carry the live status, and their responses deliver cancellation, so they must be frequent.
+    // Activities ration their own heartbeats. One that they send has news or fetches a cancellation, and must not wait.
     maxHeartbeatThrottleInterval: 300,
     defaultHeartbeatThrottleInterval: 300,
     // Most activities only wait, and one that is queued for a slot would be reported as a missing worker.

@@ -11,6 +11,7 @@ import { build } from '../tools/build.js';
 import type { WorkerOptions } from './context.js';
 import { watchForDrift } from './drift/release-index.js';
 import { serveHealth } from './health.js';
+import { heartbeatTimeoutMs } from './heartbeat-timeout.js';
 import { metrics } from './metrics.js';
 import { openNotifier } from './notify/notifier.js';
 import { limitedConnect, temporalServices } from './services.js';
@@ -46,6 +47,7 @@ export async function runWorker(options: WorkerOptions): Promise<void> {
   const services: Services = {
     limits,
     stopping: stop.signal,
+    heartbeatTimeoutMs: heartbeatTimeoutMs(!!(readyFile ?? temporal.background)),
     connect: limitedConnect(clusters, limits, context),
     ...temporalServices(temporal),
     onSpent: (clock, ms) => metrics.spent(clock, ms),

@@ -43,7 +43,15 @@ export async function launchWorker(options: WorkerOptions = {}): Promise<TestWor
   const env = { PAWL_TASK_QUEUE: taskQueue, TEMPORAL_ADDRESS: temporalAddress };
   // A worker that watched the whole cluster would repair other tests' releases.
   const PAWL_NO_WATCH = String(!options.args?.includes('--watch-namespace'));
-  const workerEnv = { ...env, PAWL_NO_WATCH, KUBECONFIG: options.kubeconfig ?? process.env.KUBECONFIG, ...options.env };
+  // Many tests kill their worker, and would wait for a shared server's timeout.
+  const PAWL_HEARTBEAT_TIMEOUT = '4s';
+  const workerEnv = {
+    ...env,
+    PAWL_NO_WATCH,
+    PAWL_HEARTBEAT_TIMEOUT,
+    KUBECONFIG: options.kubeconfig ?? process.env.KUBECONFIG,
+    ...options.env,
+  };
   const lives: Running[] = [];
   const current = () => lives.at(-1)!;
   const log = () => lives.map((life) => life.stdout() + life.stderr()).join('');

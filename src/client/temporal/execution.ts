@@ -23,6 +23,8 @@ export interface Execution {
   needsWorker: boolean;
   /** The latest start or heartbeat of a pending activity, by the server's clock. */
   lastActivityAt: number;
+  /** How long a healthy worker may go without a heartbeat. Zero if some work waits for a worker to take it. */
+  keepAliveMs: number;
   /** The pending workflow task has failed repeatedly. */
   failing: boolean;
   /** No worker has started the first workflow task. */
@@ -31,6 +33,8 @@ export interface Execution {
 
 /** `PENDING_WORKFLOW_TASK_STATE_SCHEDULED`. */
 const scheduled: number = 1;
+/** `PENDING_ACTIVITY_STATE_STARTED`. */
+const started: number = 2;
 
 export async function toExecution(found: WorkflowExecutionDescription, client: Client): Promise<Execution> {
   const { workflowId, raw, memo = {} } = found;
@@ -38,7 +42,12 @@ export async function toExecution(found: WorkflowExecutionDescription, client: C
   const task = raw.pendingWorkflowTask;
   const firstRunId = raw.workflowExecutionInfo?.firstRunId;
   const times = activities.flatMap(({ lastStartedTime, lastHeartbeatTime }) => [lastStartedTime, lastHeartbeatTime]);
-  const payloads = activities.flatMap(({ heartbeatDetails }) => heartbeatDetails?.payloads?.[0] ?? []);
+  const details = await Promise.all(
+    activities.map(({ heartbeatDetails }) => decodeHeartbeat(client, heartbeatDetails?.payloads?.[0])),
+  );
+  const intervals = activities.map(
+    ({ state }, index) => (Number(state) === started && details[index]!.keepAliveMs) || 0,
+  );
   return {
     workflowId,
     runId: found.runId,
@@ -51,18 +60,19 @@ export async function toExecution(found: WorkflowExecutionDescription, client: C
     followed: memo.followed === true,
     asHelm: memo.asHelm === true,
     version: `${found.runId}/${found.historyLength}`,
-    heartbeats: await Promise.all(payloads.map((payload) => decodeHeartbeat(client, payload))),
+    heartbeats: details.map(({ waitingFor, pods, done, total }) => ({ waitingFor, pods, done, total })),
     needsWorker: Boolean(task) || activities.length > 0,
     lastActivityAt: Math.max(0, ...times.map((time) => optionalTsToMs(time) ?? 0)),
+    keepAliveMs: task || intervals.length === 0 ? 0 : Math.min(...intervals),
     failing: (task?.attempt ?? 0) > 2,
     unstarted: found.historyLength <= 2 && Number(task?.state) === scheduled && firstRunId === found.runId,
   };
 }
 
-async function decodeHeartbeat(client: Client, payload: Payload): Promise<Heartbeat> {
+async function decodeHeartbeat(client: Client, payload?: Payload): Promise<Heartbeat & { keepAliveMs?: number }> {
+  if (!payload) return {};
   const { payloadCodecs, payloadConverter } = client.options.loadedDataConverter;
   let payloads = [payload];
   for (const codec of payloadCodecs.toReversed()) payloads = await codec.decode(payloads);
-  const { waitingFor, pods, done, total } = payloadConverter.fromPayload<Heartbeat | undefined>(payloads[0]!) ?? {};
-  return { waitingFor, pods, done, total };
+  return payloadConverter.fromPayload<Heartbeat | undefined>(payloads[0]!) ?? {};
 }

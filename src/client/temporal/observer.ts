@@ -11,6 +11,7 @@ export interface LiveStatus<Result = unknown> extends Status<Result> {
 }
 
 const stallTimeoutMs = 3000;
+const lateHeartbeatMs = 2000;
 /** A query may wait for a dead worker's sticky queue to time out, and then for a replay. */
 const queryTimeoutMs = 5000;
 const maxChildrenShown = 10;
@@ -22,8 +23,8 @@ const briefChildMs = 2000;
  */
 export class WorkflowObserver<Result> {
   private answer?: { version: string; status: Status<Result> };
-  /** The latest sign of progress, and when this process saw it. */
-  private progress = { version: '', lastActivityAt: 0, seenAt: 0 };
+  /** The latest sign of progress, and when, by this process's clock, the next one is overdue. */
+  private progress = { version: '', lastActivityAt: 0, stalledAt: 0 };
   private children = new Map<string, WorkflowObserver<unknown>>();
 
   private listedAt = new Map<string, number>();
@@ -43,20 +44,19 @@ export class WorkflowObserver<Result> {
   }
 
   private async whyStalled(execution: Execution): Promise<string | undefined> {
-    const { needsWorker, version, lastActivityAt, taskQueue } = execution;
+    const { needsWorker, version, lastActivityAt, keepAliveMs, taskQueue } = execution;
     if (execution.failing) {
       const why = (await taskFailureOf(this.temporal, execution)) ?? 'its tasks time out';
       return `the worker cannot run this workflow: ${why}; see the worker's log`;
     }
-    if (!needsWorker || version !== this.progress.version || lastActivityAt > this.progress.lastActivityAt) {
-      this.progress = {
-        version,
-        lastActivityAt: Math.max(lastActivityAt, this.progress.lastActivityAt),
-        seenAt: performance.now(),
-      };
-    }
+    const now = performance.now();
+    const { progress } = this;
+    if (!needsWorker || version !== progress.version || lastActivityAt > progress.lastActivityAt) {
+      const stalledAt = now + Math.max(stallTimeoutMs, keepAliveMs + lateHeartbeatMs);
+      this.progress = { version, lastActivityAt: Math.max(lastActivityAt, progress.lastActivityAt), stalledAt };
+    } else if (keepAliveMs === 0) progress.stalledAt = Math.min(progress.stalledAt, now + stallTimeoutMs);
     // Pending work without progress is a surer sign than the list of pollers.
-    if (performance.now() - this.progress.seenAt > stallTimeoutMs) return noWorker(this.temporal, taskQueue);
+    if (now > this.progress.stalledAt) return noWorker(this.temporal, taskQueue);
     return this.answer ? undefined : whyUnserved(this.temporal, taskQueue);
   }
 

@@ -7,8 +7,8 @@ import {
   scheduleActivity,
 } from '@temporalio/workflow';
 import type { Activities } from '../../activities/index.js';
+import { heartbeatTimeoutVariable, quickHeartbeatTimeoutMs, sharedHeartbeatTimeoutMs } from '../../spec/heartbeat.js';
 import { type LeaseContext, type LeaseControls, stoppedByLease } from '../../spec/lease.js';
-import { heartbeatTimeoutMs } from '../../spec/names.js';
 import { fromReleased, toReleased } from '../../spec/released-names.js';
 import type { Schedule } from '../../spec/windows.js';
 
@@ -22,7 +22,23 @@ interface LeasedRun {
 }
 
 /** Workflows share their modules, but the SDK gives each its own global variables. */
-const workflowGlobals = globalThis as { pawlLeasedRun?: LeasedRun };
+const workflowGlobals = globalThis as { pawlLeasedRun?: LeasedRun; [heartbeatTimeoutVariable]?: number };
+
+/** These wait for nothing. A control, an open partition or a paused application waits for them, and so for a takeover. */
+const briefActivities = new Set<keyof Activities>([
+  'closePartition',
+  'haltTargets',
+  'handOver',
+  'recordAudit',
+  'releaseLeases',
+  'stopBatch',
+  'stopPod',
+  'syncLeases',
+]);
+
+export function workerHeartbeatTimeoutMs(): number {
+  return workflowGlobals[heartbeatTimeoutVariable] ?? sharedHeartbeatTimeoutMs;
+}
 
 export function setLeasedRun(run: LeasedRun): void {
   workflowGlobals.pawlLeasedRun = run;
@@ -68,8 +84,10 @@ export function schedule<Name extends keyof Activities>(
   input: Parameters<Activities[Name]>[0],
   leases?: LeaseContext,
 ): ReturnType<Activities[Name]> {
+  // The CLI of 0.1.0, which may follow a run that it started, takes a gap between heartbeats for a missing worker.
+  const isQuick = briefActivities.has(name) || !workflowGlobals.pawlLeasedRun;
   const result = scheduleActivity<unknown>(name, leases ? [toReleased(input), leases] : [toReleased(input)], {
-    ...activityOptions(summary, heartbeatTimeoutMs),
+    ...activityOptions(summary, isQuick ? quickHeartbeatTimeoutMs : workerHeartbeatTimeoutMs()),
     cancellationType: ActivityCancellationType.WAIT_CANCELLATION_COMPLETED,
   });
   // Translates the result's field names in place. A chained promise would settle a tick later, which could reorder a
