@@ -1,5 +1,6 @@
 import type { Duplex } from 'node:stream';
 import type { WorkerLimits } from '../spec/limits.js';
+import type { AccessRule, AdmissionRule } from './api/admission.js';
 import type { Kind, KubeObject, LiveObject, ObjectRef, Pod, ReleaseRef } from './objects.js';
 
 /** A client for one cluster. It sends raw JSON over kept-alive connections, and throws `KubeError`. */
@@ -49,6 +50,10 @@ export interface Kube {
 
   /** The user that the cluster takes these credentials for. It stores nothing. */
   userName(): Promise<string | undefined>;
+  /** The rules of every admission webhook and policy, read now. Undefined if they cannot all be known. */
+  admissionRules(): Promise<AdmissionRule[] | undefined>;
+  /** All that these credentials may do in the namespace, read now. Undefined if that cannot be known. */
+  accessRules(namespace: string): Promise<AccessRule[] | undefined>;
   /** A GET through the API server's proxy. Also returns the body of a 400 or a 422, which explains a bad query. */
   getFromService(request: ServiceRequest): Promise<string>;
 

@@ -4,6 +4,7 @@ import { unlessForbidden } from '../kube/errors.js';
 import type { Kube } from '../kube/kube.js';
 import type { KubeObject } from '../kube/objects.js';
 import { planRelease } from '../release/plan/plan.js';
+import { SharedDryRuns } from '../release/plan/shared-dry-runs.js';
 import type { Draft } from '../release/revision/draft.js';
 import type { Source } from '../release/source/source.js';
 import type { Change, Plan } from '../spec/changes.js';
@@ -30,6 +31,8 @@ export interface CheckedRelease extends Pick<PlannedRelease, 'plan' | 'unchecked
 
 type Checked = CheckedRelease & { release: ReleaseToPlan; needed: Checked[] };
 
+type HowToPlan = { brief: boolean; dryRuns: SharedDryRuns };
+
 const notServedYet = 'its kind is not served yet';
 
 /** Each render is a helm process. */
@@ -41,11 +44,12 @@ const renderSlots = pLimit(Math.min(8, availableParallelism() + 1));
  */
 export async function planReleases(given: ReleaseToPlan[], { brief = false } = {}): Promise<CheckedRelease[]> {
   const releases = sharingReads(given);
+  const how = { brief, dryRuns: new SharedDryRuns(given.length > 1) };
   const started = new Map<ReleaseToPlan, Promise<Checked>>();
   const check = (release: ReleaseToPlan): Promise<Checked> => {
     if (!started.has(release)) {
       const needs = needsOf(releases, release).map(check);
-      started.set(release, checkRelease(release, Promise.all(needs), brief));
+      started.set(release, checkRelease(release, Promise.all(needs), how));
     }
     return started.get(release)!;
   };
@@ -70,7 +74,7 @@ function once<T>(read: () => Promise<T>): () => Promise<T> {
   return () => (result ??= read());
 }
 
-async function checkRelease(release: ReleaseToPlan, needs: Promise<Checked[]>, brief: boolean): Promise<Checked> {
+async function checkRelease(release: ReleaseToPlan, needs: Promise<Checked[]>, how: HowToPlan): Promise<Checked> {
   const { kube, apply, label, source } = release;
   const recording = recordingLookups(kube);
   const [drafted, direct] = await Promise.allSettled([renderSlots(() => release.draft(recording.kube)), needs]);
@@ -84,7 +88,7 @@ async function checkRelease(release: ReleaseToPlan, needs: Promise<Checked[]>, b
   try {
     await assertNamespaceWillExist(kube, apply, earlier, draft);
     if (drafted.status === 'rejected') throw drafted.reason;
-    const { plan, unserved } = await planAfter(kube, drafted.value, { ...apply, brief }, earlier);
+    const { plan, unserved } = await planAfter(kube, drafted.value, { ...apply, ...how }, earlier);
     const unchecked = [
       isProvisional && `its chart looks up objects, so it is rendered again ${when}`,
       unserved.length > 0 && `the cluster has no kind ${unserved.join(', ')} yet, so those objects are checked ${when}`,
@@ -140,7 +144,7 @@ const isDropped = ({ action }: Change): boolean => action === 'pruned' || action
 async function planAfter(
   kube: Kube,
   draft: Draft,
-  apply: ApplyInput & { brief: boolean },
+  apply: ApplyInput & HowToPlan,
   earlier: Earlier,
 ): Promise<{ plan: Plan; unserved: string[] }> {
   const { render, unserved } = await splitUnserved(kube, draft.render, earlier);

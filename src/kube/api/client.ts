@@ -11,6 +11,7 @@ import { describeRef, type Kind, type LiveObject, type ObjectRef, type Pod, refO
 import type { PodCall } from '../pods/channel.js';
 import { execInPod } from '../pods/exec.js';
 import { PodHttp } from '../pods/http.js';
+import { readAccessRules, readAdmissionRules } from './admission.js';
 import { Discovery } from './discovery.js';
 import { acceptFor, collectionPath, podSegments, queryString, segment } from './paths.js';
 import { getFromService } from './service-proxy.js';
@@ -142,6 +143,8 @@ function client(shared: Shared, scope: Scope): Kube {
       });
       return status?.userInfo?.username;
     },
+    admissionRules: () => readAdmissionRules(send),
+    accessRules: (namespace) => readAccessRules(send, namespace),
     async getFromService(request) {
       const { namespace, name } = request;
       const isAllowed = limits.services?.includes(`${namespace}/${name}`) ?? limits.namespaces?.includes(namespace);

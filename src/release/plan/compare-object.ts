@@ -34,7 +34,7 @@ import type { DesiredObject } from './desired-objects.js';
 import { contentOf } from './diff.js';
 import type { DryRunErrorTest } from './expected-errors.js';
 
-function shortDigest(value: unknown): string {
+export function shortDigest(value: unknown): string {
   return createHash('sha256').update(stringifyJson(value)).digest('base64url').slice(0, 12);
 }
 
@@ -104,6 +104,8 @@ export interface CompareContext extends ReleaseRef, ReleaseContext {
   allowRecreate?: boolean;
   rollback?: boolean;
   isExpectedError: DryRunErrorTest;
+  /** Whether a shared dry run has answered for this object. */
+  hasPassed?: (desired: DesiredObject, live: LiveObject | undefined) => boolean;
   onWarning?: (warning: string) => void;
 }
 
@@ -149,7 +151,7 @@ async function compareInPlace(
   const state = compareMetadata(desired, entry, live);
   const { object } = desired;
   if (state === 'missing' || !live) {
-    if (!live) await dryRun(context, desired, false);
+    if (!live && !context.hasPassed?.(desired, live)) await dryRun(context, desired, false);
     const rollout = isStatefulSet(object) ? await previewNewManifest(kube, object, context) : undefined;
     const after = context.detail ? object : undefined;
     return { desired, action: 'created', live, after, rollout };
@@ -163,7 +165,7 @@ async function compareInPlace(
 
   const handOverReplicas = desired.scalable && dropsReplicas(object, live, adopting);
   if (state === 'outdated' && !context.detail && !handOverReplicas && !adopting && !isStatefulSet(object)) {
-    await dryRun(context, desired, false);
+    if (!context.hasPassed?.(desired, live)) await dryRun(context, desired, false);
     return { ...common, action: 'configured' };
   }
   const before = await kube.get(desired.served ? desired.ref : refOf(live));

@@ -20,6 +20,7 @@ import { type DesiredObject, desiredObjects, type DesiredRelease, objectOf } fro
 import { expectedDryRunErrors } from './expected-errors.js';
 import { readLiveObjects } from './live-objects.js';
 import { assertKeepsServedVersions } from './served-versions.js';
+import { SharedDryRuns } from './shared-dry-runs.js';
 
 interface CompareOptions extends Pick<CompareContext, 'rejected' | 'detail' | 'allowRecreate'> {
   phases: HookPhase[];
@@ -30,6 +31,8 @@ interface CompareOptions extends Pick<CompareContext, 'rejected' | 'detail' | 'a
   namespaces?: string[];
   /** What other releases of a stack will have written by then. */
   earlier?: KubeObject[];
+  /** Given if several releases are checked together. */
+  dryRuns?: SharedDryRuns;
   /** The worker's. Absent in a plan. */
   limits?: WorkerLimits;
   onProgress?(done: number, total: number): void;
@@ -70,7 +73,10 @@ export async function compareRelease(
   const problems: PawlError[] = [];
   const toWrite = all.filter((one) => compareMetadata(one, entries.get(one.key), live.get(one.key)) !== 'current');
   const releaseNamespace = { apiVersion: 'v1', kind: 'Namespace', metadata: { name: desiredRelease.namespace } };
-  const { earlier = [] } = options;
+  const { earlier = [], dryRuns = new SharedDryRuns() } = options;
+  const pending = toWrite
+    .filter((one) => !hooks.some(({ hook }) => hook === one))
+    .map((one) => ({ desired: one, entry: entries.get(one.key), live: live.get(one.key) }));
   const context: CompareContext = {
     ...desiredRelease,
     kube,
@@ -83,6 +89,8 @@ export async function compareRelease(
       [releaseNamespace, ...earlier, ...toWrite.map(objectOf)],
       [...earlier, ...all.map(objectOf)],
     ),
+    // The detail of each object comes from the server's answer for that object.
+    hasPassed: options.detail ? undefined : await dryRuns.run(kube, pending),
     onWarning: (warning) => warnings.add(warning),
   };
   const collectProblem = async <T>(work: () => Promise<T>): Promise<T | undefined> => {

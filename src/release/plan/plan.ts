@@ -23,6 +23,7 @@ import { diffFields, secretHider, withoutDropped } from './diff.js';
 import { describeHolds } from './holds.js';
 import { withOrder } from './plan-order.js';
 import { postHookWarnings } from './post-hooks.js';
+import type { SharedDryRuns } from './shared-dry-runs.js';
 
 /** Makes the same comparison as an apply, and writes nothing. */
 export async function planRelease(
@@ -39,6 +40,7 @@ export async function planRelease(
     rollbackTo?: number;
     /** Leaves out the changed fields, which take a read of each object. */
     brief?: boolean;
+    dryRuns?: SharedDryRuns;
   },
 ): Promise<Plan> {
   const { namespace, release, revision, render } = draft;
@@ -68,6 +70,7 @@ export async function planRelease(
     earlier: options.earlier,
     deployed: draft.unchanged,
     detail: !options.brief,
+    dryRuns: options.dryRuns,
   });
 
   const earlier = latest ? await loadRender(kube, latest) : helm?.render;
