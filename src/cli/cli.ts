@@ -25,8 +25,11 @@ export class Cli {
   printsContent?: boolean;
   /** The command or the release is one of Helm's kind, so JSON is on one line: scripts grep for `"status":"deployed"`. */
   asHelm?: boolean;
+  /** A workflow has been started or attached to, so the command cannot simply be run again. */
+  hasStarted = false;
   private dumpYaml?: (value: unknown) => string;
   private opened?: Promise<Session>;
+  private current?: Session;
 
   constructor(private readonly program: Command) {
     program.hook('preAction', (_, command) => {
@@ -61,7 +64,15 @@ export class Cli {
 
   session(): Promise<Session> {
     if (!this.opened) this.warnAboutHelmEnv();
-    return (this.opened ??= import('../client/session.js').then(({ Session }) => new Session(this.options)));
+    return (this.opened ??= import('../client/session.js').then(({ Session }) => (this.current = new Session(this.options))));
+  }
+
+  get usesBackground(): boolean {
+    return this.current?.usesBackground ?? false;
+  }
+
+  async close(): Promise<void> {
+    await this.current?.close();
   }
 
   /** For commands that write. Refuses if Helm's variables name another server or user than the default kubeconfig. */

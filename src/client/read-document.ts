@@ -1,4 +1,5 @@
 import { createReadStream } from 'node:fs';
+import { beforeReading } from '../runtime/own-process.js';
 import { PawlError } from '../spec/errors.js';
 import { decodeText, parseYaml } from '../spec/yaml.js';
 
@@ -16,6 +17,7 @@ export async function readDocument(path: string): Promise<unknown> {
   const source = sourceOf(path);
   const chunks: Buffer[] = [];
   let size = 0;
+  beforeReading(path);
   try {
     for await (const chunk of (path === '-' ? process.stdin : createReadStream(path)) as AsyncIterable<Buffer>) {
       chunks.push(chunk);

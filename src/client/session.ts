@@ -36,6 +36,8 @@ const identifyTimeoutMs = 5000;
 
 /** The connections that the library's calls share, each loaded on first use. */
 export class Session {
+  /** @internal Whether Temporal has been reached, and is the background server. */
+  usesBackground = false;
   private clusters?: Promise<Clusters>;
   private connection?: Promise<TemporalConnection>;
 
@@ -73,6 +75,10 @@ export class Session {
   temporal(): Promise<TemporalConnection> {
     return (this.connection ??= import('./temporal/connection.js')
       .then(({ TemporalConnection }) => TemporalConnection.open(this.options))
+      .then((temporal) => {
+        this.usesBackground = !!temporal.background;
+        return temporal;
+      })
       .catch((error: unknown) => {
         this.connection = undefined;
         throw error;

@@ -4,6 +4,7 @@ import { build } from '../tools/build.js';
 import { hash, homePath, openHome, readRecord, writeRecord } from '../tools/home.js';
 import { withFileLock } from '../tools/lock.js';
 import { isRunning } from '../tools/processes.js';
+import { commandServerLog, readCommandServer, stopCommandServer } from './command-server.js';
 import { stopDaemon } from './daemon.js';
 import { currentSettings, describeDifferences } from './environment.js';
 import { addressOf, readServer, serverLog, type ServerRecord, serves, startServer, uiOf } from './server.js';
@@ -45,6 +46,7 @@ export interface BackgroundStatus {
   home: string;
   server?: Background & { running: boolean; pid: number; log: string };
   workers: (WorkerQueue & { running: boolean; pid: number; log: string })[];
+  commandServer?: { running: boolean; pid: number; log: string };
 }
 
 /** `temporal server start-dev` listens only on TCP, with no TLS and no authorizer, so its ports cannot be closed. */
@@ -125,7 +127,7 @@ export async function stopBackground(): Promise<void> {
   await withFileLock('local', async () => {
     writeRecord('state.json', { stopped: true });
     // Workers go first, because they hand their work back to the server.
-    await Promise.all(readWorkers().map(stopDaemon));
+    await Promise.all([stopCommandServer(), ...readWorkers().map(stopDaemon)]);
     await stopDaemon(readServer());
   });
 }
@@ -133,6 +135,7 @@ export async function stopBackground(): Promise<void> {
 export function backgroundStatus(): BackgroundStatus {
   if (existsSync(homePath())) openHome();
   const server = readServer();
+  const commands = readCommandServer();
   return {
     home: homePath(),
     server: server && { ...addresses(server), running: isRunning(server), pid: server.pid, log: serverLog() },
@@ -140,6 +143,7 @@ export function backgroundStatus(): BackgroundStatus {
       const { taskQueue, temporalNamespace, kubeconfigs, pid } = worker;
       return { taskQueue, temporalNamespace, kubeconfigs, pid, running: isRunning(worker), log: workerLog(worker) };
     }),
+    commandServer: commands && { running: isRunning(commands), pid: commands.pid, log: commandServerLog() },
   };
 }
 

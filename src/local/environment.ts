@@ -12,7 +12,7 @@ export type Settings = Record<string, string>;
 /** The variables that change how a worker reaches clusters, renders charts or runs credential plugins. */
 const significant =
   /^((https?|no|all)_proxy|(PAWL|HELM|AWS|AZURE|GOOGLE|CLOUDSDK|SSL_CERT|XDG_CONFIG|DOCKER)_.*|NODE_EXTRA_CA_CERTS|HOME)$/i;
-const insignificant = /^(PAWL_(HOME|TASK_QUEUE|DEBUG|UI_URL)|HELM_(DEBUG|COLOR|NO_COLOR)|AWS_PAGER)$/;
+const insignificant = /^(PAWL_(HOME|TASK_QUEUE|DEBUG|UI_URL|COMMAND_SERVER)|HELM_(DEBUG|COLOR|NO_COLOR)|AWS_PAGER)$/;
 const pathVariables = [
   'PAWL_ENCRYPTION_KEYS_FILE',
   'PAWL_SIGNING_KEYS_FILE',

@@ -25,6 +25,7 @@ export function localCommand(cli: Cli): Command {
       );
     }
     await temporal.revive('start');
+    await (await import('../../local/command-server.js')).startCommandServer({ wait: true });
     await print();
   };
   const down = async (): Promise<void> => {
@@ -40,7 +41,7 @@ export function localCommand(cli: Cli): Command {
     .addCommand(subcommand('status', 'show the background processes, and where their logs are').action(print));
 }
 
-function formatBackground({ home, server, workers }: BackgroundStatus): string[] {
+function formatBackground({ home, server, workers, commandServer }: BackgroundStatus): string[] {
   if (!server) return [escaped(`not running; nothing has been started in ${home}`)];
   const state = ({ running, pid }: { running: boolean; pid: number }): string =>
     running ? `running, pid ${pid}` : 'stopped';
@@ -59,5 +60,11 @@ function formatBackground({ home, server, workers }: BackgroundStatus): string[]
       ['  task queue', worker.taskQueue],
       ['  log', worker.log],
     ]),
+    ...(commandServer
+      ? [
+          ['command server', state(commandServer)],
+          ['  log', commandServer.log],
+        ]
+      : []),
   ]);
 }

@@ -1,6 +1,7 @@
 import { type ChildProcess, execFile } from 'node:child_process';
 import { ExecAuth } from '@kubernetes/client-node/dist/exec_auth.js';
 import * as z from 'zod';
+import { preferOwnProcess } from '../../runtime/own-process.js';
 import { lastLines, withoutUrlCredentials } from '../../runtime/text.js';
 import { PawlError, transient } from '../../spec/errors.js';
 import type { KubeContext } from './kubeconfig.js';
@@ -63,6 +64,8 @@ export async function runExecPlugin({ context, cluster, user }: KubeContext): Pr
     if (error instanceof SyntaxError || error instanceof z.ZodError) {
       throw new PawlError('input', `${subject}: did not print an ExecCredential; check it with kubectl`);
     }
+    // It may have wanted to ask for a code on the terminal.
+    preferOwnProcess();
     // Transient, because most plugins call a cloud service.
     throw new PawlError(transient, `${subject}: ${cause}`);
   }

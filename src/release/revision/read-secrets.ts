@@ -16,6 +16,10 @@ type RenderSecrets = Pick<RevisionSecrets, 'names' | 'values' | 'createdAt'>;
 /** Keyed by the UID of a revision's Secret, since a revision's manifests never change. */
 const cache = new LRUCache<string, RenderSecrets>({ maxSize: 16 * 2 ** 20 });
 
+export function forgetRevisionSecrets(): void {
+  cache.clear();
+}
+
 /** The secrets of every revision of a release that pawl or Helm still stores, so that old values can be masked. */
 export async function readRevisionSecrets(kube: Kube, ref: ReleaseRef): Promise<RevisionSecrets[]> {
   const [own, helmRecords] = await Promise.all([listSecrets(kube, ref, 'revision'), listHelmRecords(kube, ref)]);

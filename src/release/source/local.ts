@@ -1,6 +1,7 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { buffer } from 'node:stream/consumers';
+import { beforeReading, preferOwnProcess } from '../../runtime/own-process.js';
 import { PawlError } from '../../spec/errors.js';
 import { decodeText, parseYaml } from '../../spec/yaml.js';
 import { yamlBudget } from '../../spec/yaml-budget.js';
@@ -53,7 +54,16 @@ export function withRenderFlags(source: Source, request: ChartRequest): Source {
 
 const unknownRepository = /repo \S+ not found|no such file.*repositories|repositories.*no such file/;
 
-export async function readChart({ chart, repo, version, access, dependencyUpdate }: ChartRequest): Promise<Chart> {
+export function readChart(request: ChartRequest): Promise<Chart> {
+  if (existsSync(request.chart)) beforeReading(request.chart);
+  return findChart(request).catch((error: unknown) => {
+    // Git or a credential helper may have wanted to ask for a password.
+    preferOwnProcess();
+    throw error;
+  });
+}
+
+async function findChart({ chart, repo, version, access, dependencyUpdate }: ChartRequest): Promise<Chart> {
   if (repo !== undefined || !existsSync(chart)) {
     const isReference = repo !== undefined || chart.includes('://') || (!isPath(chart) && /^[^/]+\/[^/]+$/.test(chart));
     if (!isReference)
@@ -133,6 +143,7 @@ async function readBytes(path: string): Promise<Buffer> {
     const cause = response ? `HTTP ${response.status}` : 'no answer';
     throw new PawlError('input', `cannot read ${redactUrls(path)}: ${cause}`);
   }
+  beforeReading(path);
   try {
     return readFileSync(path);
   } catch (error) {

@@ -86,6 +86,10 @@ export function forgetBlob(kube: Kube, ref: ReleaseRef, id: string): void {
   cache.delete(cacheKey(kube, ref, id));
 }
 
+export function forgetBlobs(): void {
+  cache.clear();
+}
+
 const basisSchema = z.object({ digest: z.string(), revision: z.int(), upgrade: z.boolean() });
 
 export interface StoredRender {
