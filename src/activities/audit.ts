@@ -20,25 +20,32 @@ const retryMs = 5000;
 const timeoutMs = 30_000;
 
 export const auditActivities = {
-  /** Fails if the entries could not be written. The Events are best effort, as they are in Kubernetes. */
-  async recordAudit(activity: ActivityContext, { subject, entries, outcome }: AuditRequest): Promise<void> {
+  recordAudit(activity: ActivityContext, request: AuditRequest): Promise<void> {
     activity.retryFor(retryMs);
-    const { revision, workloads } = subject;
-    const write = async (): Promise<void> => {
-      if (entries.length === 0) return;
-      if (revision) return recordOnRevision(await activity.connect(revision), revision, entries);
-      await concurrently(workloads, async (set) => recordOnStatefulSet(await activity.connect(set), set, entries));
-    };
-    const events = concurrently(workloads, async (workload) =>
-      recordEvents(await activity.connect(workload), workload, entries, outcome),
-    ).catch(() => undefined);
-    // Whatever is still running ends with the activity.
-    const late = new Promise<'late'>((resolve) => setTimeout(resolve, timeoutMs, 'late').unref());
-    const written = await Promise.race([write(), late]).finally(() => Promise.race([events, late]));
-    if (written === 'late') throw new PawlError('failed', 'the cluster did not answer in time');
+    return writeAudit(activity, request);
   },
 
   findNextWindow(_: ActivityContext, { schedule }: { schedule: Schedule }): Promise<NextWindow | undefined> {
     return Promise.resolve(nextWindow(schedule, Date.now()));
   },
 };
+
+/** Fails if the entries could not be written. The Events are best effort, as they are in Kubernetes. */
+export async function writeAudit(
+  activity: ActivityContext,
+  { subject, entries, outcome }: AuditRequest,
+): Promise<void> {
+  const { revision, workloads } = subject;
+  const write = async (): Promise<void> => {
+    if (entries.length === 0) return;
+    if (revision) return recordOnRevision(await activity.connect(revision), revision, entries);
+    await concurrently(workloads, async (set) => recordOnStatefulSet(await activity.connect(set), set, entries));
+  };
+  const events = concurrently(workloads, async (workload) =>
+    recordEvents(await activity.connect(workload), workload, entries, outcome),
+  ).catch(() => undefined);
+  // Whatever is still running ends with the activity.
+  const late = new Promise<'late'>((resolve) => setTimeout(resolve, timeoutMs, 'late').unref());
+  const written = await Promise.race([write(), late]).finally(() => Promise.race([events, late]));
+  if (written === 'late') throw new PawlError('failed', 'the cluster did not answer in time');
+}

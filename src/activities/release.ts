@@ -1,6 +1,7 @@
 import type { ReleaseRef } from '../kube/objects.js';
+import { applyAtOnce, type QuickOptions } from '../release/apply/at-once.js';
 import { awaitGates } from '../release/apply/await-gates.js';
-import { abandonRelease, finishRelease, type ReleaseFailure } from '../release/apply/finish.js';
+import { abandonRelease, type FinishOptions, finishRelease, type ReleaseFailure } from '../release/apply/finish.js';
 import { awaitHeldPod } from '../release/apply/held-pods.js';
 import { type HookOptions, runHooks } from '../release/apply/hooks.js';
 import { recreateObject } from '../release/apply/recreate.js';
@@ -19,11 +20,12 @@ import { recordRevision, recordRollback } from '../release/revision/record.js';
 import { describeRelease, listRevisions } from '../release/store/index.js';
 import { awaitFileSystems, growClaims } from '../release/volumes/grow.js';
 import type { ActivityContext, LockHolder } from '../runtime/activity-context.js';
-import type { ApplyPlan } from '../spec/changes.js';
+import type { ApplyPlan, QuickOutcome } from '../spec/changes.js';
 import { toMs } from '../spec/duration.js';
 import { PawlError } from '../spec/errors.js';
 import type { ClusterRef } from '../spec/fields.js';
 import type { ApplyInput, RollbackInput } from '../spec/release.js';
+import { type AuditRequest, writeAudit } from './audit.js';
 
 /** The release that an activity works on, and the workflow that holds its lock. */
 export interface ReleaseScope extends ClusterRef {
@@ -109,6 +111,20 @@ export const releaseActivities = {
 
   applyStage: withLock(releaseLockOf, applyStage),
 
+  applyAtOnce: withLock(
+    releaseLockOf,
+    async (lock, input: QuickOptions & { audit?: AuditRequest }): Promise<QuickOutcome & { isRecorded: boolean }> => {
+      const recording =
+        input.audit &&
+        writeAudit(lock.activity, input.audit).then(
+          () => true,
+          () => false,
+        );
+      const outcome = await applyAtOnce(lock, input);
+      return { ...outcome, isRecorded: (await recording) ?? false };
+    },
+  ),
+
   recreateObject: withLock(releaseLockOf, recreateObject),
 
   awaitReadiness: withLock(releaseLockOf, (lock, input: ReadinessOptions) =>
@@ -125,7 +141,7 @@ export const releaseActivities = {
   awaitGates: withLock(releaseLockOf, awaitGates),
   reviewRevision: withLock(releaseLockOf, reviewRevision),
   runHooks: withLock(releaseLockOf, (lock, input: HookOptions) => runHooks(lock, input)),
-  finishRelease: withLock(releaseLockOf, finishRelease),
+  finishRelease: withLock(releaseLockOf, (lock, input: FinishOptions) => finishRelease(lock, input)),
   beginDeletion: withLock(latestLockOf, beginDeletion),
   removeObjects: withLock(releaseLockOf, removeObjects),
   forgetRelease: withLock(releaseLockOf, forgetRelease),

@@ -64,7 +64,9 @@ export class Cli {
 
   session(): Promise<Session> {
     if (!this.opened) this.warnAboutHelmEnv();
-    return (this.opened ??= import('../client/session.js').then(({ Session }) => (this.current = new Session(this.options))));
+    return (this.opened ??= import('../client/session.js').then(
+      ({ Session }) => (this.current = new Session(this.options)),
+    ));
   }
 
   get usesBackground(): boolean {

@@ -3,7 +3,8 @@ import type { ActivityContext, LockHolder } from '../runtime/activity-context.js
 import { PawlError, transient } from '../spec/errors.js';
 import { byKey } from './identity.js';
 import type { InventoryEntry, Revision, RevisionRef } from './revision/revision.js';
-import { updateRevision } from './store/index.js';
+import { loadRevision } from './store/heads.js';
+import { isLockedBy, lockLost, updateRevision } from './store/lock.js';
 import { assertSignedIfRequired, isSigned } from './store/signature.js';
 
 export interface ReleaseLock<Ref = RevisionRef> {
@@ -16,10 +17,15 @@ export interface ReleaseLock<Ref = RevisionRef> {
 }
 
 /** Throws if the workflow has lost its lock (guarantee "one writer"). */
-export async function loadLockedRevision({ activity, kube, ref, holder }: ReleaseLock): Promise<Revision> {
-  const revision = await updateRevision(kube, ref, holder, () => ({}));
-  assertSignedIfRequired(activity.limits, revision);
+export async function loadLockedRevision(lock: ReleaseLock): Promise<Revision> {
+  const revision = await loadRevision(lock.kube, lock.ref);
+  assertLocked(lock, revision);
   return revision;
+}
+
+export function assertLocked({ activity, ref, holder }: ReleaseLock, revision: Revision): void {
+  if (!isLockedBy(revision, holder)) throw lockLost(ref);
+  assertSignedIfRequired(activity.limits, revision);
 }
 
 interface Amendment extends Partial<Pick<Revision, 'state' | 'marks'>> {

@@ -1,3 +1,4 @@
+import type { ErrorKind } from './errors.js';
 import type { Policy } from './policy.js';
 import type { ProxyOutcome, Recorded } from './release.js';
 import type { Holds, Window } from './windows.js';
@@ -79,6 +80,8 @@ export interface ApplyPlan extends ChangeSummary {
   isLocked: boolean;
   /** Only the stages that have something to write. */
   stages: { stage: Stage; counts: Counts }[];
+  /** So few writes that one activity can make them all. */
+  isSmall?: true;
   /** Each is absent when that phase has no hook to run. */
   hooks: { pre?: HookPhase; post?: HookPhase };
   statefulSets: { namespace: string; name: string; installed: boolean }[];
@@ -107,6 +110,17 @@ export interface ApplyPlan extends ChangeSummary {
   hasNotes?: true;
   proxy?: ProxyOutcome;
   warnings: string[];
+}
+
+/** How far one activity has got with the steps of a small release. */
+export interface QuickOutcome {
+  applied: Stage[];
+  /** How many objects must wait until the release's own admission webhook is up. */
+  deferred: number;
+  /** Of the stage after those applied. */
+  failure?: { kind: ErrorKind; message: string };
+  /** Present once the revision has been recorded as deployed. */
+  warnings?: string[];
 }
 
 /** The result of `applyRelease` and `rollbackRelease`. It has the change summary only after success. */

@@ -125,6 +125,7 @@ export const defaultStandIns: StandIns = {
   reviewRevision: () => ({ id: 'plan1' }),
   awaitGates: nothing,
   applyStage: () => 0,
+  applyAtOnce: ({ stages, finish }) => ({ applied: stages, deferred: 0, warnings: finish && [], isRecorded: true }),
   growClaims: () => 0,
   remakeStatefulSet: nothing,
   recreateObject: nothing,

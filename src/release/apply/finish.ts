@@ -30,11 +30,11 @@ export interface FinishOptions {
   proxy?: ProxyOutcome;
 }
 
-/** Ends a successful apply. Returns warnings. */
-export async function finishRelease(lock: ReleaseLock, options: FinishOptions): Promise<string[]> {
+/** Ends a successful apply. `stored` is the revision, if the caller has just written it. Returns warnings. */
+export async function finishRelease(lock: ReleaseLock, options: FinishOptions, stored?: Revision): Promise<string[]> {
   const { kube, ref, holder } = lock;
   const { isLocked, wait, historyMax } = options;
-  const revision = await loadRevision(kube, ref);
+  const revision = stored ?? (await loadRevision(kube, ref));
   if (isLockedBy(revision, holder)) {
     await restoreJobTtls(lock, revision);
     await prune(lock, revision, wait || !!options.waitsBeforePrune);

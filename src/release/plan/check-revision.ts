@@ -41,6 +41,8 @@ interface CheckOptions {
   atomic?: boolean;
 }
 
+const maxSmallWrites = 100;
+
 /**
  * Plans a recorded revision, and refuses it if the server would. Then records the pending writes in the inventory, so
  * that a crash cannot leave an object that the release does not know of.
@@ -143,6 +145,7 @@ export async function checkRevision(
       const { counts } = summarize(inStage.map(({ action, desired }) => ({ ...desired.ref, action })));
       return inStage.some(isWrittenInStage) ? [{ stage, counts }] : [];
     }),
+    isSmall: comparisons.filter(isWrittenInStage).length <= maxSmallWrites || undefined,
     hooks: { pre, post },
     statefulSets: comparisons
       .filter(({ rollout }) => rollout)

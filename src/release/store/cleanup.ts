@@ -46,8 +46,14 @@ async function remove(
 }
 
 /** Keeps the newest `historyMax` revisions and the one to roll back to. Returns the remaining heads. */
-export async function trimHistory(kube: Kube, ref: RevisionRef, historyMax: number): Promise<RevisionHead[]> {
+export async function trimHistory(
+  kube: Kube,
+  ref: RevisionRef,
+  historyMax: number,
+  mayTrim: (latest: RevisionHead | undefined) => boolean,
+): Promise<RevisionHead[]> {
   const records = await listRecords(kube, ref);
+  if (!mayTrim(records.heads.at(-1))) return records.heads;
   const earlier = records.heads.filter((head) => head.revision < ref.revision);
   const lastGood = earlier.findLast((head) => head.state === 'deployed');
   const excess = historyMax === 0 ? 0 : Math.max(0, records.heads.length - historyMax);

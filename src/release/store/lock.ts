@@ -89,7 +89,7 @@ export async function unlockRelease(kube: Kube, ref: ReleaseRef): Promise<boolea
   return true;
 }
 
-function lockLost(ref: RevisionRef): PawlError {
+export function lockLost(ref: RevisionRef): PawlError {
   return new PawlError('refused', `${describeRelease(ref)}: this workflow lost the lock on revision ${ref.revision}`);
 }
 
@@ -104,8 +104,7 @@ export async function finishRevision(
   { historyMax = defaultHistoryMax, ...change }: RevisionChange & { state: Revision['state']; historyMax?: number },
 ): Promise<Revision> {
   // Trims before unlocking, so that no rollback can be reading a revision that is being deleted.
-  let heads = await listRevisions(kube, ref);
-  if (isLockedBy(heads.at(-1), holder)) heads = await trimHistory(kube, ref, historyMax);
+  const heads = await trimHistory(kube, ref, historyMax, (latest) => isLockedBy(latest, holder));
 
   const revision = await changeRevision(kube, ref, (current) => {
     if (isLockedBy(current, holder)) return { ...change, holder: undefined };

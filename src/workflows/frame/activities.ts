@@ -5,6 +5,7 @@ import {
   ApplicationFailure,
   CancellationScope,
   scheduleActivity,
+  scheduleLocalActivity,
 } from '@temporalio/workflow';
 import type { Activities } from '../../activities/index.js';
 import { heartbeatTimeoutVariable, quickHeartbeatTimeoutMs, sharedHeartbeatTimeoutMs } from '../../spec/heartbeat.js';
@@ -94,6 +95,19 @@ export function schedule<Name extends keyof Activities>(
   // running workflow's commands.
   result.then(translateInPlace, () => undefined);
   return result as ReturnType<Activities[Name]>;
+}
+
+/**
+ * Runs an activity once, inside the workflow task, which saves Temporal three transactions. No control and no query is
+ * handled meanwhile, and if the task fails the activity runs again. So it is only for a short last step.
+ */
+export function scheduleLocal<Name extends keyof Activities>(
+  summary: string,
+  name: Name,
+  input: Parameters<Activities[Name]>[0],
+): ReturnType<Activities[Name]> {
+  const options = { summary, startToCloseTimeout: '2 minutes', retry: { maximumAttempts: 1 } } as const;
+  return scheduleLocalActivity(name, [input], options) as ReturnType<Activities[Name]>;
 }
 
 function translateInPlace(result: unknown): void {

@@ -1,9 +1,10 @@
-import { ApplicationFailure, CancellationScope, condition, patched, workflowInfo } from '@temporalio/workflow';
+import { ApplicationFailure, CancellationScope, condition, workflowInfo } from '@temporalio/workflow';
 import type { AuditRequest } from '../../activities/audit.js';
 import type { AuditAction, AuditEntry, AuditSubject, ControlNote } from '../../spec/audit.js';
 import { type LeaseContext, stoppedByLease } from '../../spec/lease.js';
 import { schedule } from './activities.js';
 import { failureOf } from './failures.js';
+import { isNewRun } from './lease-sync.js';
 import { auditEntry, isReleaseRollout, signalParent } from './parent-and-child.js';
 
 interface AuditHost {
@@ -42,12 +43,26 @@ export class AuditTrail {
     return { id: id ?? `${workflowInfo().runId}.${this.count++}`, at, action, by, reason, detail };
   }
 
-  /** `first` goes before the entries that have been waiting. */
-  begin(subject: AuditSubject, first: AuditEntry[]): void {
-    if (!patched('audit')) return;
+  /** `first` goes before the entries that have been waiting. `isCarried`: `carry` is about to be called. */
+  begin(subject: AuditSubject, first: AuditEntry[], isCarried = false): void {
+    if (!isNewRun()) return;
     this.subject = subject;
     this.unwritten.unshift(...first);
-    if (this.unwritten.length > 0) this.enqueue(() => this.write());
+    if (!isCarried) this.flush();
+  }
+
+  /** Has an activity that runs anyway write the waiting entries. Those that it does not write get their own. */
+  async carry<T extends { isRecorded: boolean }>(work: (request?: AuditRequest) => Promise<T>): Promise<T> {
+    const { subject } = this;
+    if (!subject || !this.isIdle() || this.unwritten.length === 0) return work();
+    const entries = [...this.unwritten];
+    try {
+      const outcome = await work({ subject, entries });
+      if (outcome.isRecorded) this.unwritten = this.unwritten.filter((entry) => !entries.includes(entry));
+      return outcome;
+    } finally {
+      this.flush();
+    }
   }
 
   add(entry: AuditEntry): void {
@@ -74,6 +89,10 @@ export class AuditTrail {
   async end(outcome: AuditRequest['outcome']): Promise<void> {
     await this.write(outcome);
     if (this.unwritten.length > 0 && this.problem) this.host.warn(`who did what is not recorded: ${this.problem}`);
+  }
+
+  private flush(): void {
+    if (this.unwritten.length > 0) this.enqueue(() => this.write());
   }
 
   private enqueue(work: () => Promise<void>): void {

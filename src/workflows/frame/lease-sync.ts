@@ -10,7 +10,7 @@ import type {
   WorkflowRef,
 } from '../../spec/lease.js';
 import type { Control } from '../../spec/status.js';
-import { schedule } from './activities.js';
+import { schedule, scheduleLocal } from './activities.js';
 import { failureOf } from './failures.js';
 import { isReleaseRollout } from './parent-and-child.js';
 
@@ -29,9 +29,14 @@ export function currentHolder(): WorkflowRef {
   return { workflowId, runId };
 }
 
+/** False for a run that pawl 0.1.0 started. One patch stands for all that came since, as each costs Temporal a write. */
+export function isNewRun(): boolean {
+  return patched('leases');
+}
+
 /** Undefined for a workflow that pawl 0.1.0 started, and for the rollout of such a release. */
 export function leaseContext(places: LeaseNamespace[]): LeaseContext | undefined {
-  if (!patched('leases')) return undefined;
+  if (!isNewRun()) return undefined;
   const inherited = workflowInfo().memo?.leases as LeaseSet | undefined;
   // A pause of the stack that started the release must stop the next pod as surely as a pause of the release.
   const ofStack = workflowInfo().memo?.parentLeases as LeaseSet | undefined;
@@ -135,9 +140,12 @@ export class LeaseSync {
   }
 
   /** Returns warnings. A Lease that cannot be deleted expires. */
-  async release(events?: AuditRequest): Promise<string[]> {
+  async release(hasSucceeded: boolean, events?: AuditRequest): Promise<string[]> {
     if (this.isShared) return [];
-    return schedule('Delete the Lease', 'releaseLeases', { ...this.context, events }).catch(() => []);
+    const request = ['Delete the Lease', 'releaseLeases', { ...this.context, events }] as const;
+    // After a success the cluster is answering, so this takes moments.
+    const warnings = hasSucceeded ? await scheduleLocal(...request).catch(() => undefined) : undefined;
+    return warnings ?? schedule(...request).catch(() => []);
   }
 
   private passOnNote({ stop }: LeaseControls): void {

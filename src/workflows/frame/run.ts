@@ -43,6 +43,8 @@ interface Beginning {
   detail?: string;
   /** Absent for a run whose children keep the record. */
   record?: { action: AuditAction; subject: AuditSubject; detail?: string };
+  /** The next activity writes the record, through `withAudit`. */
+  isCarried?: boolean;
 }
 
 /** What a workflow uses to take its steps. It keeps the status, and joins the other parts of this folder. */
@@ -146,15 +148,17 @@ export class Run<Result = unknown> {
   }
 
   /** Call this once the run knows that it will write. It tells people, and starts the record of who did what. */
-  begin({ detail, record }: Beginning = {}): void {
+  begin({ detail, record, isCarried }: Beginning = {}): void {
     const isContinued = workflowInfo().memo?.hasBegun === true;
     this.notices.started(this.title, detail, !isContinued);
     this.hasBegun = true;
     if (!record) return;
     const { by, waivers = [] } = this.mandate;
     const first = isContinued ? [] : [this.audit.entry(record.action, { by }, record.detail), ...waivers];
-    this.audit.begin(record.subject, first);
+    this.audit.begin(record.subject, first, isCarried);
   }
+
+  readonly withAudit: AuditTrail['carry'] = (work) => this.audit.carry(work);
 
   /** From here on the run goes back to what was deployed, and so waits for no approval and no window. */
   undoing(): void {
@@ -302,7 +306,7 @@ export class Run<Result = unknown> {
     // After a success, the activity that deletes the Leases can write the last Events too.
     const events = !failure && leases && !leases.isShared ? this.audit.onlyEvents(outcome) : undefined;
     if (this.audit.hasBegun() && !events) await this.finally(() => this.audit.end(outcome));
-    if (leases) this.warnings.push(...(await this.finally(() => leases.release(events))));
+    if (leases) this.warnings.push(...(await this.finally(() => leases.release(!failure, events))));
     for (const step of this.steps) {
       if (step.state === 'running') step.state = failure ? 'failed' : 'done';
       if (step.state === 'pending') step.state = 'skipped';

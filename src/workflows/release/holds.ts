@@ -4,6 +4,7 @@ import { requiresApproval } from '../../spec/policy-layers.js';
 import { type Schedule, scheduleOf } from '../../spec/windows.js';
 import { runActivity } from '../frame/activities.js';
 import type { Run } from '../frame/run.js';
+import { appliesAtOnce } from './at-once.js';
 import { type ReleaseRequest, scopeOf } from './steps.js';
 
 const workloadKinds = ['Deployment', 'StatefulSet', 'DaemonSet', 'CronJob'];
@@ -37,6 +38,7 @@ export function beginRevision(
   run.begin({
     detail: `${action === 'rollback' ? 'a rollback, as ' : ''}revision ${revision}, ${chart.name} ${chart.version}: ${describeCounts(counts)}`,
     record: { action, subject, detail },
+    isCarried: !isHeld(run, plan) && appliesAtOnce(run, plan),
   });
 }
 

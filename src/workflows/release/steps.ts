@@ -11,6 +11,7 @@ import { runActivity } from '../frame/activities.js';
 import { endStateOf, failureOf } from '../frame/failures.js';
 import { currentHolder } from '../frame/lease-sync.js';
 import type { Run } from '../frame/run.js';
+import { appliesAtOnce, applyAtOnce } from './at-once.js';
 import { hasReleaseGates, passReleaseGates } from './gates.js';
 import {
   awaitFileSystems,
@@ -102,6 +103,13 @@ export async function applyPlan(
         'if the pods need those hooks to become ready, abort and install with --wait=false',
     );
   }
+  const waits = [
+    plan.statefulSets.length > 0 && `${label}StatefulSets`,
+    wait && plan.awaitsReadiness && `${label}readiness`,
+    hooks.post && `${hooks.post} hooks`,
+    isGated && `${label}gates`,
+    plan.waitsBeforePrune && `${label}replacements`,
+  ];
   run.plan(
     run.title,
     [
@@ -109,11 +117,7 @@ export async function applyPlan(
       hooks.pre && `${hooks.pre} hooks`,
       ...remakeSteps(plan).map((name) => label + name),
       ...names(rest),
-      plan.statefulSets.length > 0 && `${label}StatefulSets`,
-      wait && plan.awaitsReadiness && `${label}readiness`,
-      hooks.post && `${hooks.post} hooks`,
-      isGated && `${label}gates`,
-      plan.waitsBeforePrune && `${label}replacements`,
+      ...waits,
       needsFinish && lastStep,
     ].filter((name) => typeof name === 'string'),
   );
@@ -137,6 +141,24 @@ export async function applyPlan(
       : pausableStep(run, name, work, () => detail));
     deferred = stage === 'resources' ? 0 : deferred + left;
   };
+  const finish = { isLocked, wait, waitsBeforePrune: plan.waitsBeforePrune, historyMax, proxy };
+  const finishDetail =
+    counts.pruned + counts.kept > 0
+      ? describeCounts({ pruned: counts.pruned, kept: counts.kept })
+      : `revision ${revision}`;
+  const summary = { counts, changes, hasNotes: plan.hasNotes };
+  if (appliesAtOnce(run, plan)) {
+    const endsHere = counts.pruned === 0 && !waits.some(Boolean);
+    const input = { ...scope, adopt, unfinishedJobs: plan.unfinishedJobs, finish: endsHere ? finish : undefined };
+    const quick = await applyAtOnce(run, plan, names(rest), input);
+    rest!.splice(0, quick.applied.length);
+    deferred = quick.deferred;
+    if (quick.warnings) {
+      run.warnings.push(...quick.warnings);
+      run.mark(lastStep, 'done', finishDetail);
+      return { ...result, ...summary };
+    }
+  }
   for (const { stage, counts } of crds!) await apply(stage, describeCounts(counts));
   await hookStep(run, { ...scope, adopt }, hooks.pre);
   // A hook may have scaled down or deleted what the check found unchanged.
@@ -192,14 +214,12 @@ export async function applyPlan(
 
   // Only a run that got this far prunes (guarantee "prune only our own").
   if (needsFinish) {
-    const input = { ...scope, isLocked, wait, waitsBeforePrune: plan.waitsBeforePrune, historyMax, proxy };
+    const input = { ...scope, ...finish };
     const work = (): Promise<string[]> =>
       runActivity(`Prune, and record revision ${revision} as deployed`, 'finishRelease', input);
-    const { pruned, kept } = counts;
-    const detail = pruned + kept > 0 ? describeCounts({ pruned, kept }) : `revision ${revision}`;
-    run.warnings.push(...(await pausableStep(run, lastStep, work, () => detail)));
+    run.warnings.push(...(await pausableStep(run, lastStep, work, () => finishDetail)));
   }
-  return { ...result, counts, changes, hasNotes: plan.hasNotes };
+  return { ...result, ...summary };
 }
 
 /** Waits, in spite of `wait: false`, until no pod of the release uses what is about to be pruned. */
