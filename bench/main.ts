@@ -5,6 +5,7 @@ import { parseArgs } from 'node:util';
 import { deleteNamespace, helm } from '../test/support/kubectl.js';
 import { pawl, pawlOk } from '../test/support/pawl.js';
 import { setStage } from '../test/support/stage.js';
+import { actions } from './actions.js';
 import { aStack, cpuTable, oneRelease } from './cpu.js';
 import { namespaces, type Row } from './measure.js';
 import { hundred, publicChart, tenThousand, thousand } from './releases.js';
@@ -34,12 +35,13 @@ const parts = new Map<string, (dir: string) => AsyncGenerator<Row>>([
   ['fifty', fifty],
   ['10000', tenThousand],
   ['pods', fiveHundredPods],
-  ['zones', zones],
+  ['zones', (dir) => zones(dir, rounds)],
+  ['actions', actions],
 ]);
 if (!chart) parts.delete('chart');
 const names = [...parts.keys(), 'cpu', 'stack-cpu'];
 const chosen =
-  positionals.length > 0 ? positionals : [...parts.keys()].filter((name) => !['pods', 'zones'].includes(name));
+  positionals.length > 0 ? positionals : [...parts.keys()].filter((name) => !['pods', 'zones', 'actions'].includes(name));
 if (!Number.isInteger(rounds) || rounds < 1 || chosen.some((name) => !names.includes(name))) {
   console.error(`usage: npm run bench -- [${names.join(' | ')}]... [--rounds N] [--chart DIR --stamp KEY]`);
   process.exit(2);

@@ -1,42 +1,108 @@
 import { join } from 'node:path';
-import { helm } from '../test/support/kubectl.js';
+import { openClusters } from '../src/kube/connection/connect.js';
+import { type Pod, refOf } from '../src/kube/objects.js';
+import { sandboxImages } from '../test/support/images.js';
+import { deleteNamespace, helm } from '../test/support/kubectl.js';
 import { pawlOk } from '../test/support/pawl.js';
 import { writeFile } from '../test/support/scratch.js';
-import { startStandInKubelet, unscheduledStatefulSet } from '../test/support/stand-in-kubelet.js';
-import { newNamespace, type Row, seconds, timed, times } from './measure.js';
+import { median, newNamespace, type Row, seconds, times, untilIdle } from './measure.js';
 
-const startMs = 4000;
+const replicas = 60;
+const startSeconds = 5;
 const zoneOf = (pod: string) => 'xyz'[Number(pod.slice('db-'.length)) % 3]!;
+const imageOf = (round: number) => (round % 2 ? sandboxImages.busybox2 : sandboxImages.busybox1);
 
-/** Upgrades 60 pods in three zones, each of which takes `startMs` to turn Ready. */
-export async function* zones(dir: string): AsyncGenerator<Row> {
+/** Each pod listens only after `startSeconds`. A startup probe, unlike a readiness probe, then costs nothing more. */
+function writeChart(dir: string): string {
   const chart = join(dir, 'zones');
-  const template = JSON.stringify(unscheduledStatefulSet('db', 60)).replace('db:1', '{{ .Values.image }}');
-  writeFile(chart, 'Chart.yaml', { apiVersion: 'v2', name: 'zones', version: '1.0.0' });
-  writeFile(chart, 'templates/db.yaml', template);
-  const policy = writeFile(dir, 'zones.yaml', { maxUnavailable: '100%', zoneLabel: 'zone' });
-
-  async function upgrade(apply: (args: string[]) => Promise<unknown>) {
-    const namespace = await newNamespace();
-    const kubelet = await startStandInKubelet(namespace, undefined, { startMs, zoneOf });
-    const to = (image: string) => apply(['db', chart, '-n', namespace, '--set', `image=${image}`]);
-    try {
-      await to('db:1');
-      const time = await timed(() => to('db:2'));
-      const zonesDown = Math.max(...kubelet.outages.map((down) => new Set(down.map(zoneOf)).size));
-      return { time, zonesDown, restarts: kubelet.made.length - 60 };
-    } finally {
-      await kubelet.close();
-    }
-  }
-
-  const ours = await upgrade((args) => pawlOk(['apply', ...args, '--rollout', policy]));
-  const theirs = await upgrade((args) => helm(['upgrade', '--install', ...args, '--wait', '--timeout', '20m']));
-  const ratio = theirs.time / ours.time;
-  yield {
-    work: `Roll 60 pods in three zones, each Ready after ${startMs / 1000} s`,
-    pawl: `${seconds(ours.time)}: ${ours.restarts} restarts, ${ours.zonesDown} zone down at most`,
-    peers: `helm ${seconds(theirs.time)} (${times(ratio)})`,
-    ...{ target: 'helm 8×', met: ratio >= 8 && ours.zonesDown === 1 && ours.restarts === 60 },
+  const labels = { app: 'db' };
+  const container = {
+    ...{ name: 'db', image: '{{ .Values.image }}', imagePullPolicy: 'Never' },
+    command: ['sh', '-c', `trap 'exit 0' TERM; sleep ${startSeconds}; httpd -f -p 8080 -h /tmp & wait`],
+    startupProbe: { tcpSocket: { port: 8080 }, periodSeconds: 1, failureThreshold: 600 },
   };
+  const spec = { automountServiceAccountToken: false, enableServiceLinks: false, containers: [container] };
+  const set = {
+    ...{ apiVersion: 'apps/v1', kind: 'StatefulSet', metadata: { name: 'db' } },
+    spec: {
+      ...{ replicas, podManagementPolicy: 'Parallel', selector: { matchLabels: labels } },
+      template: { metadata: { labels }, spec },
+    },
+  };
+  writeFile(chart, 'Chart.yaml', { apiVersion: 'v2', name: 'zones', version: '1.0.0' });
+  writeFile(chart, 'templates/db.yaml', JSON.stringify(set, null, 2));
+  return chart;
+}
+
+/** The sandbox has one node, so this gives each pod the label that its node would have. It also notes each stop. */
+async function watchPods(namespace: string) {
+  const clusters = openClusters({});
+  const kube = await clusters.connect({});
+  const up = new Set<string>();
+  const stops: { at: number; zonesDown: number }[] = [];
+  const watch = await kube.watch<Pod>({ apiVersion: 'v1', kind: 'Pod', namespace }, ({ type, object: pod }) => {
+    const { name, deletionTimestamp } = pod.metadata;
+    const patch = { metadata: { labels: { zone: zoneOf(name) } } };
+    // It fails only once the pod or the namespace is going.
+    if (type === 'added') kube.patch(refOf(pod), 'merge', patch, { manager: 'zones' }).catch(() => {});
+    const isReady = pod.status?.conditions?.some((each) => each.type === 'Ready' && each.status === 'True');
+    if (isReady && !deletionTimestamp && type !== 'deleted') return void up.add(name);
+    if (!up.delete(name)) return;
+    const down = Array.from({ length: replicas }, (_, ordinal) => `db-${ordinal}`).filter((each) => !up.has(each));
+    stops.push({ at: performance.now() / 1000, zonesDown: new Set(down.map(zoneOf)).size });
+  });
+  return { stops, close: () => (watch.close(), clusters.close()) };
+}
+
+type Apply = (args: string[]) => Promise<unknown>;
+
+async function install(chart: string, apply: Apply) {
+  const namespace = await newNamespace();
+  const pods = await watchPods(namespace);
+  const upgrade = async (round: number) => {
+    pods.stops.length = 0;
+    const start = performance.now();
+    await apply(['db', chart, '-n', namespace, '--set', `image=${imageOf(round)}`]);
+    return { time: (performance.now() - start) / 1000, stops: [...pods.stops] };
+  };
+  await upgrade(0);
+  return { upgrade, remove: () => (pods.close(), deleteNamespace(namespace)) };
+}
+
+/**
+ * Upgrades 60 running pods in three zones. Helm's rounds mostly wait, so they run side by side, and pawl's run one after
+ * another beside them. pawl's batches delay some of Helm's pods, so Helm is charged only its median time for each pod.
+ */
+export async function* zones(dir: string, rounds: number): AsyncGenerator<Row> {
+  const chart = writeChart(dir);
+  const policy = writeFile(dir, 'zones.yaml', { maxUnavailable: '100%', zoneLabel: 'zone' });
+  const withHelm: Apply = (args) => helm(['upgrade', '--install', ...args, '--wait', '--timeout', '30m']);
+  const [ours, ...theirs] = await Promise.all([
+    install(chart, (args) => pawlOk(['apply', ...args, '--rollout', policy])),
+    ...Array.from({ length: rounds }, () => install(chart, withHelm)),
+  ]);
+  try {
+    await untilIdle();
+    const inTurn = async () => {
+      const results = [];
+      for (let round = 1; round <= rounds; round++) results.push(await ours.upgrade(round));
+      return results;
+    };
+    const [pawl, helms] = await Promise.all([inTurn(), Promise.all(theirs.map(({ upgrade }) => upgrade(1)))]);
+
+    const time = median(pawl.map((round) => round.time));
+    const measured = median(helms.map((round) => round.time));
+    const gaps = helms.flatMap(({ stops }) => stops.slice(1).map(({ at }, index) => at - stops[index]!.at));
+    const charged = Math.min(measured, median(gaps) * replicas);
+    const restarts = [...new Set([...pawl, ...helms].map(({ stops }) => stops.length))].join(' or ');
+    const zonesDown = Math.max(...pawl.flatMap(({ stops }) => stops.map((stop) => stop.zonesDown)));
+    yield {
+      work: `Roll ${replicas} running pods in three zones, each healthy after ${startSeconds} s`,
+      pawl: `${seconds(time)}: ${restarts} restarts, ${zonesDown} zone down at most`,
+      peers: `helm ${seconds(charged)} (${times(charged / time)}); ${seconds(measured)} by the clock`,
+      ...{ target: 'helm 8×', met: charged / time >= 8 && zonesDown === 1 && restarts === String(replicas) },
+    };
+  } finally {
+    await Promise.all([ours, ...theirs].map(({ remove }) => remove()));
+  }
 }

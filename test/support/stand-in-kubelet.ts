@@ -1,6 +1,5 @@
 // Hundreds of real containers do not fit a test machine. These pods belong to no scheduler, and are marked Ready from
 // here. The API server and the StatefulSet controller are real.
-import { setTimeout as sleep } from 'node:timers/promises';
 import { openClusters } from '../../src/kube/connection/connect.js';
 import { type Pod, refOf } from '../../src/kube/objects.js';
 
@@ -23,8 +22,8 @@ export function unscheduledStatefulSet(name: string, replicas: number) {
 }
 
 interface PodOptions {
-  /** How long a pod takes to turn Ready. */
-  startMs?: number;
+  /** A new pod turns Ready once this resolves. */
+  untilStarted?: () => Promise<unknown>;
   /** Gives each pod the label `zone`. */
   zoneOf?: (pod: string) => string;
 }
@@ -32,7 +31,7 @@ interface PodOptions {
 export async function startStandInKubelet(
   namespace: string,
   kubeconfig?: string,
-  { startMs, zoneOf }: PodOptions = {},
+  { untilStarted, zoneOf }: PodOptions = {},
 ) {
   const clusters = openClusters({ kubeconfig });
   const kube = await clusters.connect({});
@@ -45,8 +44,9 @@ export async function startStandInKubelet(
   async function start(pod: Pod) {
     const { name } = pod.metadata;
     const manager = 'stand-in';
+    const starting = untilStarted?.();
     if (zoneOf) await kube.patch(refOf(pod), 'merge', { metadata: { labels: { zone: zoneOf(name) } } }, { manager });
-    if (startMs) await sleep(startMs);
+    await starting;
     down.delete(name);
     await kube.patch(refOf(pod), 'merge', { status }, { manager, subresource: 'status' });
   }

@@ -64,7 +64,7 @@ export async function launchWorker(options: WorkerOptions = {}): Promise<TestWor
       await untilTemporal(temporalAddress, `a worker to poll ${taskQueue}`, async (client) => {
         if (!worker.alive()) return true;
         const { pollers } = await client.workflowService.describeTaskQueue({
-          namespace: 'default',
+          namespace: options.env?.TEMPORAL_NAMESPACE ?? 'default',
           taskQueue: { name: taskQueue },
           taskQueueType: workflowQueue,
         });

@@ -95,12 +95,21 @@ test.concurrent(
   'a zone stops together, within its budget, and never beside another',
   async ({ namespace, scratch, defer, expect }) => {
     const zoneOf = (pod: string) => 'xyz'[Number(pod.slice(3)) % 3];
-    const kubelet = await startStandInKubelet(namespace, undefined, { startMs: 1000, zoneOf });
+    // One pod, the rest of zone z, all of y, and as much of x as its budget allows. The budget covers only x, so its
+    // status cannot lag behind an earlier batch. A batch's pods stay down until the whole batch has stopped.
+    const stopsAfterTurn = [1, 6, 12, 16];
+    const untilStarted = () => {
+      const due = stopsAfterTurn.find((stops) => stops >= kubelet.outages.length) ?? 0;
+      const isDue = () => kubelet.outages.length === 0 || kubelet.outages.length >= due;
+      return until(isDue, { everyMs: 50 }).catch(() => undefined);
+    };
+    const kubelet: Awaited<ReturnType<typeof startStandInKubelet>> = await startStandInKubelet(namespace, undefined, { untilStarted, zoneOf });
     defer(kubelet.close);
-    const spec = { maxUnavailable: 4, selector: { matchLabels: { app: 'db' } } };
+    const spec = { minAvailable: 2, selector: { matchLabels: { zone: 'x' } } };
     const budget = { apiVersion: 'policy/v1', kind: 'PodDisruptionBudget', metadata: { name: 'db' }, spec };
     await applyObjects([unscheduledStatefulSet('db', 18), budget], { namespace });
-    await until(async () => (await getObject('pdb/db', { namespace })).status.currentHealthy === 18);
+    await until(async () => (await getObject('statefulset/db', { namespace })).status.readyReplicas === 18);
+    await until(async () => (await getObject('pdb/db', { namespace })).status.disruptionsAllowed === 4);
     kubelet.made.length = 0;
 
     const policy = writeFile(scratch, 'policy.yaml', { maxUnavailable: '100%', zoneLabel: 'zone' });
@@ -109,9 +118,8 @@ test.concurrent(
     expect(outcome.code, outcome.stderr).toBe(0);
     expect([kubelet.made.length, new Set(kubelet.made).size]).toEqual([18, 18]);
     expect(kubelet.outages.filter((down) => new Set(down.map(zoneOf)).size > 1)).toEqual([]);
-    expect(kubelet.outages.slice(0, 2).map((down) => down.length)).toEqual([1, 1]);
-    // A budget's status lags behind its pods, and a batch is smaller meanwhile.
-    expect([2, 3, 4]).toContain(Math.max(...kubelet.outages.map((down) => down.length)));
+    const podsDown = kubelet.outages.map((down) => down.length);
+    expect(podsDown.slice(0, 17)).toEqual([1, ...[1, 2, 3, 4, 5], ...[1, 2, 3, 4, 5, 6], ...[1, 2, 3, 4], 1]);
     expect((await getObject('statefulset/db', { namespace })).spec.updateStrategy.type).toBe('RollingUpdate');
   },
 );
