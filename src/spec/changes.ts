@@ -150,7 +150,7 @@ export interface DeleteResult extends ChangeSummary {
 }
 
 /** What a delete would do. It lists every object. */
-export type DeletionPlan = DeleteResult & Pick<Plan, 'hooks'>;
+export type DeletionPlan = DeleteResult & Pick<Plan, 'hooks' | 'waitsFor'>;
 
 /** The result of `testRelease`. */
 export interface TestResult {

@@ -137,7 +137,12 @@ test.concurrent(
     await pawlOk(['resume', 'app', '-n', namespace, '--ignore-windows', '--reason', 'hotfix']);
     await upgrade.result();
     // A rollback is not held, and its policy leaves the release its windows.
-    await (await client.rollback({ release: 'app', rollout: { gates: [] } })).result();
+    const always = [{ from: '00:00', to: '24:00', timeZone: 'UTC' }];
+    const rollback = await client.rollback({ release: 'app', rollout: { gates: [], windows: always } });
+    expect(await rollback.finished()).toMatchObject({
+      state: 'succeeded',
+      warnings: expect.arrayContaining([expect.stringContaining('the release keeps its windows')]),
+    });
     expect((await release.live(settings('config'))).data.a).toBe('1');
 
     const reset = await release.start(content('3'), { resetRollout: true });
@@ -196,6 +201,8 @@ test.concurrent(
       ],
     ]);
 
+    const { stdout } = await pawlOk(['delete', 'app', '-n', namespace, '--dry-run']);
+    expect(stdout).toContain(`waits for a window: daily ${windows[0]!.from} to ${windows[0]!.to} UTC`);
     const deletion = await client.delete({ release: 'app' });
     await untilWaiting(deletion.workflowId);
     expect((await release.live(settings('config'))).data.a).toBe('1');

@@ -26,7 +26,7 @@ export function formatDiff(
 }
 
 export function formatDeletionPlan(
-  { namespace, release, counts, changes, hooks }: DeletionPlan,
+  { namespace, release, counts, changes, hooks, waitsFor = [] }: DeletionPlan,
   paint: Paint,
 ): string[] {
   const summary = describeCounts(counts).replace('pruned', 'to delete').replace('kept', 'to keep');
@@ -38,6 +38,7 @@ export function formatDeletionPlan(
       ),
     ),
     ...hooks.map(({ phase, kind, name }) => escaped(`> run ${phase} hook ${kind} ${name}`)),
+    ...waitsFor.map((hold) => escaped(`waits for ${hold}`)),
     `${paint('bold', `Release ${namespace}/${release}`)}: ${summary}`,
   ];
 }

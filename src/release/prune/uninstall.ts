@@ -20,6 +20,7 @@ import { byKey, crdKind, type CrdSpec, groupKind, isStatefulSet, keyOf } from '.
 import { amendRevision, loadLockedRevision, type ReleaseLock } from '../lock.js';
 import { handToHelm } from '../ownership/helm-release.js';
 import { assertNamespacesAllowed, changeOf } from '../plan/compare-release.js';
+import { describeHolds } from '../plan/holds.js';
 import { readLiveObjects } from '../plan/live-objects.js';
 import { dropUnusedProxySecret } from '../proxy/secret.js';
 import { holdsOfDeletion, loadSinceDeployed } from '../revision/kept-holds.js';
@@ -99,7 +100,9 @@ export async function planDeletion(kube: Kube, revision: Revision, options: Unin
       hooks.push({ phase, kind: ref.kind, name: ref.name });
   }
   const { namespace, release } = revision;
-  return { namespace, release, counts: summarize(changes).counts, changes, hooks };
+  const past = await loadSinceDeployed(kube, await listRevisions(kube, revision), revision);
+  const waitsFor = describeHolds(holdsOfDeletion(past), false);
+  return { namespace, release, counts: summarize(changes).counts, changes, hooks, waitsFor };
 }
 
 /** The objects that `deleteData` would delete and a plain delete would keep. Writes nothing. */

@@ -19,6 +19,7 @@ import { type Content, loadRender, readRender, readSource, type StoredRender } f
 import { loadRevision } from '../store/heads.js';
 import { type ReleaseHistory, renderedBefore } from './history.js';
 import { checkPolicyFits, inheritPolicy } from './inherit-policy.js';
+import { hasWindowsOf } from './kept-holds.js';
 import type { ReleaseOptions, Render, Revision, RevisionHead, RevisionRef } from './revision.js';
 
 interface RenderInputs {
@@ -108,6 +109,8 @@ export async function draftRelease(kube: Kube, request: DraftOptions): Promise<D
   const latest = head && (await loadRevision(kube, head));
   const options = request.options(latest?.options ?? {});
   const warnings = droppedOptions(latest?.options ?? {}, options);
+  if (!hasWindowsOf(request.rollout, options.rollout))
+    warnings.push('the release keeps its windows, since a rollback waits for none; change them with an apply');
 
   const local = proxyVariables(process.env);
   // A client cannot see the worker's variables. If it has none of its own, it assumes that they are unchanged.

@@ -61,7 +61,7 @@ export async function inheritPolicy(
   let policy = storedPolicy(latest.options.rollout);
   // An abort is how an approver says no, so a hold that such a revision dropped comes back.
   if (latest.state === 'aborted' || latest.state === 'pending')
-    policy = policyWithHolds(await loadSinceDeployed(kube, heads, latest), policy, undefined, render);
+    policy = policyWithHolds(await loadSinceDeployed(kube, heads, latest), policy, render);
   try {
     checkPolicyFits(policy, render);
   } catch (error) {

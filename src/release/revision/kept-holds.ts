@@ -1,5 +1,6 @@
 // A policy's `requireApproval` and `windows` are its holds. A new policy lifts them only by being deployed, so the
 // revision that brings it still waits for them, and so does whatever follows if that revision is aborted or fails.
+import { isDeepStrictEqual } from 'node:util';
 import { KubeError } from '../../kube/errors.js';
 import { digest } from '../../kube/json.js';
 import type { Kube } from '../../kube/kube.js';
@@ -77,21 +78,31 @@ function holdsIn(past: PastRevision[], layer: Layer): Holds | undefined {
   return requireApproval || windows ? { requireApproval, windows } : undefined;
 }
 
-/** For a command that must lift no hold, such as a rollback. Only windows that it gives replace the deployed ones. */
+/** For a command that must lift no hold, such as a rollback. No window holds that, so it may not replace one. */
 export function policyWithHolds(
   past: PastRevision[],
   policy: Policy | undefined,
-  given: Policy | undefined,
   render: Render,
 ): Policy | undefined {
+  const deployed = past[0]?.state === 'deployed' ? past[0].options.rollout : undefined;
   const withHolds = (layer: Layer): Rules => {
     const requireApproval = approvalInForce(past, layer);
-    const windows = layer(given)?.windows ?? windowsInForce(past, layer, layer(policy)?.windows);
-    return { ...layer(policy), ...(requireApproval && { requireApproval }), ...(windows && { windows }) };
+    const { windows: own, ...rules } = layer(policy) ?? {};
+    // A StatefulSet's own windows would replace the release's.
+    const windows = deployed?.windows ? layer(deployed)?.windows : windowsInForce(past, layer, own);
+    return { ...rules, ...(requireApproval && { requireApproval }), ...(windows && { windows }) };
   };
   const overrides = namesIn(render).map((name) => [name, withHolds((one) => one?.statefulSets?.[name])] as const);
   const statefulSets = { ...policy?.statefulSets, ...Object.fromEntries(overrides) };
   return storedPolicy({ ...withHolds(topLevel), statefulSets });
+}
+
+/** Whether `policy` has every list of windows that `given` has, in the same place. */
+export function hasWindowsOf(given: Policy | undefined, policy: Policy | undefined): boolean {
+  const ofSets = Object.keys(given?.statefulSets ?? {}).map((name): Layer => (one) => rulesByName(one, name));
+  return [topLevel, ...ofSets].every(
+    (layer) => !layer(given)?.windows || isDeepStrictEqual(layer(given)?.windows, layer(policy)?.windows),
+  );
 }
 
 function approvalInForce(past: PastRevision[], layer: Layer): boolean {

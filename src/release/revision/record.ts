@@ -77,7 +77,7 @@ export async function draftOptionsForRollback(
     ...{ history, source: target.content.source, digest: target.digest, reuse: target, rollout },
     options: (latest) => ({
       ...latest,
-      rollout: policyWithHolds(past, policyAfter(latest.rollout), rollout, render),
+      rollout: policyWithHolds(past, policyAfter(latest.rollout), render),
       proxyEnv: target.options.proxyEnv,
       // Helm 3 stores a release whatever unknown fields it has.
       ignoreUnknownFields: target.options.ignoreUnknownFields ?? (target.marks.imported ? true : undefined),

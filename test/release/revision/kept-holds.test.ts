@@ -1,5 +1,6 @@
 import { expect, test } from 'vitest';
 import {
+  hasWindowsOf,
   holdsOfDeletion,
   holdsOfWorkloads,
   keptHolds,
@@ -75,12 +76,22 @@ test("the holds of one StatefulSet hold the release's deletion, and none of its 
   expect([holdsOfDeletion([deployed({ preset })]), holdsOfWorkloads([deployed(both)])]).toEqual([undefined, both]);
 });
 
-test.for<[string, PastRevision[], Policy | undefined, Policy | undefined, Policy | undefined]>([
-  ['has no policy', [deployed()], undefined, undefined, undefined],
-  ['gives a preset', [deployed(both)], { preset }, { preset }, { preset, ...both }],
-  ['gives windows', [deployed(both)], { windows: noon }, { windows: noon }, { ...both, windows: noon }],
-  ['follows an aborted change', [deployed(both), aborted({ windows: always })], { windows: always }, undefined, both],
-  ["has one StatefulSet's", [deployed({ statefulSets: { db: both } })], {}, {}, { statefulSets: { db: both } }],
-])('a rollback that %s leaves the release its holds', ([, past, policy, given, expected]) => {
-  expect(policyWithHolds(past, policy, given, render)).toEqual(expected);
+const dbAtNoon: Policy = { statefulSets: { db: { windows: noon } } };
+
+test.for<[string, PastRevision[], Policy | undefined, Policy | undefined]>([
+  ['has no policy', [deployed()], undefined, undefined],
+  ['gives a preset', [deployed(both)], { preset }, { preset, ...both }],
+  ['gives other windows', [deployed(both)], { windows: noon }, both],
+  ['gives a StatefulSet other windows', [deployed(both)], dbAtNoon, both],
+  ['gives the first windows', [deployed()], { windows: noon }, { windows: noon }],
+  ['follows an aborted change', [deployed(both), aborted({ windows: always })], { windows: always }, both],
+  ["has one StatefulSet's", [deployed({ statefulSets: { db: both } })], {}, { statefulSets: { db: both } }],
+  ['has both kinds', [deployed({ ...both, ...dbAtNoon })], { windows: always }, { ...both, ...dbAtNoon }],
+])('a rollback that %s leaves the release its holds', ([, past, policy, expected]) => {
+  expect(policyWithHolds(past, policy, render)).toEqual(expected);
+});
+
+test('windows that a rollback gives in vain are noticed', () => {
+  const given = [undefined, { preset }, { windows: night }, { windows: noon }, dbAtNoon] satisfies (Policy | undefined)[];
+  expect(given.map((policy) => hasWindowsOf(policy, both))).toEqual([true, true, true, false, false]);
 });
