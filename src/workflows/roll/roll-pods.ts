@@ -7,7 +7,7 @@ import { endStateOf, failureOf } from '../frame/failures.js';
 import { describePods, handOver, stopBatch } from './batch-and-leader.js';
 import { needsWindow, takeInWindow } from './holds.js';
 import { isReadyToStop, rememberStop, runPendingAfterPod, undrainLegacy } from './legacy-hooks.js';
-import { countUnreachable, runRolloutHook, runStartHook } from './lifecycle-hooks.js';
+import { backOffUnreachable, countUnreachable, runRolloutHook, runStartHook } from './lifecycle-hooks.js';
 import { type ActionStep, type Roll, rollbackState, showProgress, untilNextStep } from './state.js';
 
 /** Takes step after step until every pod is done. Returns false when the history is long enough to continue as new. */
@@ -80,7 +80,8 @@ async function runStep(roll: Roll, step: ActionStep): Promise<void> {
 }
 
 /** No control interrupts a hook. One that cannot reach its pod stays the next step, for up to `podTimeout`. */
-async function runHook({ run, state }: Roll, step: HookStep): Promise<void> {
+async function runHook(roll: Roll, step: HookStep): Promise<void> {
+  const { run, state } = roll;
   const { hook } = step;
   const { plan } = state;
   const target = plan.targets[step.target]!;
@@ -89,7 +90,7 @@ async function runHook({ run, state }: Roll, step: HookStep): Promise<void> {
   const unreachable = await (step.with
     ? runActivity(`Run ${hook} on ${pods}`, 'runPodHooks', { plan, hook, pods: podsOf(step) })
     : runActivity(`Run ${hook} on ${pods}`, 'runPodHook', { target, hook, pod: step.pod, uid: step.uid, plan }));
-  countUnreachable(state, step.target, unreachable);
+  if (countUnreachable(state, step.target, unreachable)) await backOffUnreachable(roll, step.target);
 }
 
 async function stopPod({ run, state }: Roll, step: Stop): Promise<void> {

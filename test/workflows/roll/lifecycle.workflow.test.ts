@@ -1,5 +1,6 @@
 import { test } from 'vitest';
 import type { Policy } from '../../../src/spec/policy.js';
+import { until } from '../../support/until.js';
 import { useWorker } from '../scenario.js';
 import {
   applyInput,
@@ -28,6 +29,32 @@ test.concurrent('onStart is tried on each pod for its own podTimeout', async ({ 
 
   expect(error?.message).toContain('onStart hook on db-1 did not succeed in 15s: unseal exits 2');
   expect(run.inputs('runStartHook').map(({ step }) => step.pod)).toEqual(['db-0', 'db-1', 'db-0', 'db-1', 'db-1']);
+});
+
+async function firstTimerSeconds(run: Awaited<ReturnType<typeof roll>>) {
+  const { events } = await run.handle().fetchHistory();
+  const timer = events!.find((event) => event.timerStartedEventAttributes)?.timerStartedEventAttributes;
+  return timer && Number(timer.startToFireTimeout!.seconds);
+}
+
+test.concurrent('an onStart that keeps failing is tried less often, and an abort ends the wait', async ({ expect }) => {
+  const awaitStep = steps(step.begin, unseal('db-0'));
+  const runStartHook = inTurn(...[10_000, 600_000].map((spentMs) => ({ message: 'unseal exits 2', spentMs })));
+  const run = await roll({ podTimeout: '1h' }, { awaitStep, runStartHook });
+  await until(() => firstTimerSeconds(run));
+
+  await run.update('abort');
+
+  expect((await run.outcome()).state).toBe('aborted');
+  expect([await firstTimerSeconds(run), run.inputs('runStartHook').length]).toEqual([90, 2]);
+});
+
+test.concurrent('a hook that cannot reach its pod backs off, and has a last try at podTimeout', async ({ expect }) => {
+  const standIns = { awaitStep: steps(once('beforeRollout')), runRolloutHook: inTurn('connection refused') };
+  const run = await roll({ podTimeout: '31s' }, standIns);
+
+  expect((await run.outcome()).error?.message).toContain('connection refused\n  gave up after 31s');
+  expect([await firstTimerSeconds(run), run.inputs('runRolloutHook').length]).toEqual([1, 7]);
 });
 
 test.concurrent('a beforeRollout that fails leaves nothing to roll back', async ({ expect }) => {
