@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import type { ActivityContext } from '../../runtime/activity-context.js';
 import { Wakeup } from '../../runtime/wakeup.js';
 import { formatDuration, toMs } from '../../spec/duration.js';
@@ -44,6 +45,7 @@ const reportAfterMs = 3000;
 const recoveryGraceMs = 10_000;
 /** On a first install, a container often crashes until its dependencies are up. */
 const firstStartGraceMs = 45_000;
+const [restPerPodDownMs, maxRestMs] = [25, 250];
 const defaultTimeout = '10m';
 
 /** Watches the pods and reads their gates until there is a step to take, or a timeout expires. */
@@ -121,9 +123,18 @@ async function watchUntilStep(
     activity.report({ waitingFor, pods, done, total: progress.reduce((sum, { replicas }) => sum + replicas, 0) });
     // A watch event wakes this loop early. Gates are polled: often at first, but never back to back.
     const readMs = performance.now() - readAt;
-    const pollFast = (step.kind !== 'wait' || step.on === 'gate') && readAt - startedAt < 60_000;
-    await wakeup.wait(Math.max(readMs, pollFast ? 150 : 1000));
+    await wakeup.wait(Math.max(readMs, pollIntervalMs(step, readAt - startedAt)));
+    // The pods of a batch change many times each, and each read is of them all.
+    const podsDown = snapshots.flatMap(({ state }) => state.pods).filter(({ ready }) => !ready).length;
+    const restMs = Math.min(podsDown * restPerPodDownMs, maxRestMs) - (performance.now() - readAt);
+    if (step.kind === 'wait' && podsDown > 1 && restMs > 0) await sleep(restMs, undefined, { signal: activity.signal });
   }
+}
+
+/** A failing gate is read less often as the wait grows older. One that must hold is read often, to catch a flap. */
+function pollIntervalMs(step: RollStep, waitedMs: number): number {
+  if (waitedMs >= 60_000 || (step.kind === 'wait' && step.on !== 'gate')) return 1000;
+  return step.kind === 'wait' ? Math.max(150, waitedMs / 60) : 150;
 }
 
 /** A different kind of step, a container restart or a change of leader resets the streak that `stableFor` requires. */
