@@ -12,7 +12,7 @@ import { launchWorker } from '../test/support/worker.js';
 import { newNamespace, type Row } from './measure.js';
 
 /** By then a wait has its steady rate. The sample is a multiple of each interval between heartbeats. */
-const [settleMs, sampleMs, hourMs] = [120_000, 120_000, 3_600_000];
+const [settleMs, sampleMs, hourMs] = [120_000, 180_000, 3_600_000];
 const target = 500;
 
 interface Wait {
@@ -47,6 +47,7 @@ function waits(dir: string, releasedCli: string): Wait[] {
   const inTwoDays = new Date(Date.now() + 48 * hourMs).toUTCString().slice(0, 3);
   const windows = [{ days: [inTwoDays], from: '02:00', to: '05:00', timeZone: 'UTC' }];
   const beforePod = { exec: { command: ['sleep', '7200'], timeout: '3h' } };
+  const onStart = { exec: { command: ['false'] } };
   return [
     { name: 'a gate', policy: gated, reading: '7', says: 'reports 7' },
     { name: 'a gate, with pawl 0.1.0', policy: gated, reading: '7', says: 'reports 7', cli: releasedCli },
@@ -54,6 +55,7 @@ function waits(dir: string, releasedCli: string): Wait[] {
     { name: 'a gate that flaps', policy: { ...gated, stableFor: '5m' }, reading: 'i % 2', says: 'reports' },
     { name: "a release's pod to be available", policy: { podTimeout: '2h' }, command: unready, says: 'waiting' },
     { name: 'a hook', policy: { beforePod }, says: 'beforePod hook' },
+    { name: 'a hook that keeps failing', policy: { onStart, podTimeout: '2h' }, says: 'keeps failing' },
     { name: 'a resume', policy: gated, reading: '7', says: 'reports 7', pauses: true },
     { name: 'an approval', policy: { approveAfter: 0 }, says: 'awaiting-approval' },
     { name: 'a window', policy: { windows }, says: 'window' },
@@ -125,6 +127,7 @@ export async function* actions(dir: string): AsyncGenerator<Row> {
       const pawl = String(sum(await count()));
       return { work: 'Temporal actions to restart three pods, each healthy after 5 s', pawl };
     }
+    if (!follower.alive()) throw failure();
     await sleep(settleMs);
     const first = await count();
     await sleep(sampleMs);

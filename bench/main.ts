@@ -41,7 +41,9 @@ const parts = new Map<string, (dir: string) => AsyncGenerator<Row>>([
 if (!chart) parts.delete('chart');
 const names = [...parts.keys(), 'cpu', 'stack-cpu'];
 const chosen =
-  positionals.length > 0 ? positionals : [...parts.keys()].filter((name) => !['pods', 'zones', 'actions'].includes(name));
+  positionals.length > 0
+    ? positionals
+    : [...parts.keys()].filter((name) => !['pods', 'zones', 'actions'].includes(name));
 if (!Number.isInteger(rounds) || rounds < 1 || chosen.some((name) => !names.includes(name))) {
   console.error(`usage: npm run bench -- [${names.join(' | ')}]... [--rounds N] [--chart DIR --stamp KEY]`);
   process.exit(2);

@@ -103,7 +103,7 @@ class Attempt implements ActivityContext {
   private readonly schedule: HeartbeatSchedule;
   private readonly startedAt = performance.now();
   private readonly clocks: Record<string, number>;
-  private heartbeat: Heartbeat = {};
+  private heartbeat: Heartbeat;
   private retryTimeoutMs = 600_000;
   private runningClock?: string;
   private chargedAt = performance.now();
@@ -124,7 +124,10 @@ class Attempt implements ActivityContext {
     this.abort = services.abort;
     this.workflowId = context.info.workflowExecution?.workflowId ?? '';
     this.leases = leases && new ActivityLeases(boundTo(services, this.signal), this, leases);
-    this.clocks = { ...(context.info.heartbeatDetails as TimedHeartbeat | undefined)?.clocks };
+    const earlier = context.info.heartbeatDetails as TimedHeartbeat | undefined;
+    this.clocks = { ...earlier?.clocks };
+    // With no pods in the heartbeat, a view would go back to those that the workflow saw before the last stop.
+    this.heartbeat = { pods: earlier?.pods };
     for (const signal of [services.stopping, context.cancellationSignal]) {
       if (signal.aborted) this.cancel();
       signal.addEventListener('abort', this.cancel);

@@ -41,7 +41,6 @@ export function limitedConnect(clusters: Clusters, limits: WorkerLimits, default
 
 /** `WORKFLOW_EXECUTION_STATUS_RUNNING` and `PENDING_ACTIVITY_STATE_STARTED`. */
 const [running, started]: number[] = [1, 2];
-const askTimeoutMs = 2000;
 
 const minLeaseMs = 5000;
 const maxLeaseMs = 3_600_000;
@@ -69,7 +68,6 @@ export function temporalServices(
       const { workflowExecutionInfo, pendingActivities } = await temporal.call(
         ({ workflowService, options: { namespace } }) =>
           workflowService.describeWorkflowExecution({ namespace, execution }),
-        askTimeoutMs,
       );
       const own = pendingActivities.find((pending) => pending.activityId === activityId);
       return (

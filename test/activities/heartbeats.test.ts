@@ -16,12 +16,12 @@ afterEach(() => {
 });
 
 /** An activity that waits until it is stopped, on a fake clock. */
-function waiting(timeoutMs = sharedHeartbeatTimeoutMs) {
+function waiting(timeoutMs = sharedHeartbeatTimeoutMs, heartbeatDetails?: Heartbeat) {
   const beats: (Heartbeat & { at: number; clocks: Record<string, number> })[] = [];
   const [cancellation, stopping] = [new AbortController(), new AbortController()];
   const server = { isCancelled: false, isDescribable: true };
   const context = {
-    info: { heartbeatTimeoutMs: timeoutMs },
+    info: { heartbeatTimeoutMs: timeoutMs, heartbeatDetails },
     cancellationSignal: cancellation.signal,
     heartbeat(details: (typeof beats)[number]) {
       beats.push({ ...structuredClone(details), at: performance.now() });
@@ -104,6 +104,13 @@ test('a worker that stops hands over the time on each clock', async () => {
   stopping.abort();
   await ended;
   expect(beats.at(-1)!.clocks).toEqual({ gate: 15_000 });
+});
+
+test('the next attempt shows the pods as the last one saw them, until it has read them', async () => {
+  const pods = [{ statefulSet: 'db', name: 'db-0', revision: 'old', updated: false, ready: false, readings: [] }];
+  const { beats } = waiting(4000, { pods });
+  await vi.advanceTimersByTimeAsync(400);
+  expect(beats.map((beat) => beat.pods)).toEqual([pods]);
 });
 
 test('the next worker renews a Lease before it expires, whatever the settings', () => {

@@ -37,7 +37,10 @@ export async function untilTemporal(address: string, what: string, ask: (client:
 }
 
 /** A real Temporal server with its SQLite file in `dir`, or in memory if it is never restarted. The caller kills it. */
-export async function launchTemporal(dir: string, { ui = false, inMemory = false, args: more = [] as string[] } = {}): Promise<TemporalServer> {
+export async function launchTemporal(
+  dir: string,
+  { ui = false, inMemory = false, args: more = [] as string[] } = {},
+): Promise<TemporalServer> {
   const port = await freePort();
   const uiPort = ui ? await freePort() : undefined;
   const address = `127.0.0.1:${port}`;

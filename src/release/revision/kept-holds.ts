@@ -79,11 +79,7 @@ function holdsIn(past: PastRevision[], layer: Layer): Holds | undefined {
 }
 
 /** For a command that must lift no hold, such as a rollback. No window holds that, so it may not replace one. */
-export function policyWithHolds(
-  past: PastRevision[],
-  policy: Policy | undefined,
-  render: Render,
-): Policy | undefined {
+export function policyWithHolds(past: PastRevision[], policy: Policy | undefined, render: Render): Policy | undefined {
   const deployed = past[0]?.state === 'deployed' ? past[0].options.rollout : undefined;
   const withHolds = (layer: Layer): Rules => {
     const requireApproval = approvalInForce(past, layer);
@@ -99,7 +95,11 @@ export function policyWithHolds(
 
 /** Whether `policy` has every list of windows that `given` has, in the same place. */
 export function hasWindowsOf(given: Policy | undefined, policy: Policy | undefined): boolean {
-  const ofSets = Object.keys(given?.statefulSets ?? {}).map((name): Layer => (one) => rulesByName(one, name));
+  const ofSets = Object.keys(given?.statefulSets ?? {}).map(
+    (name): Layer =>
+      (one) =>
+        rulesByName(one, name),
+  );
   return [topLevel, ...ofSets].every(
     (layer) => !layer(given)?.windows || isDeepStrictEqual(layer(given)?.windows, layer(policy)?.windows),
   );

@@ -92,6 +92,8 @@ test.for<[string, PastRevision[], Policy | undefined, Policy | undefined]>([
 });
 
 test('windows that a rollback gives in vain are noticed', () => {
-  const given = [undefined, { preset }, { windows: night }, { windows: noon }, dbAtNoon] satisfies (Policy | undefined)[];
+  const given = [undefined, { preset }, { windows: night }, { windows: noon }, dbAtNoon] satisfies (
+    Policy | undefined
+  )[];
   expect(given.map((policy) => hasWindowsOf(policy, both))).toEqual([true, true, true, false, false]);
 });

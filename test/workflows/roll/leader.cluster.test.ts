@@ -103,7 +103,10 @@ test.concurrent(
       const isDue = () => kubelet.outages.length === 0 || kubelet.outages.length >= due;
       return until(isDue, { everyMs: 50 }).catch(() => undefined);
     };
-    const kubelet: Awaited<ReturnType<typeof startStandInKubelet>> = await startStandInKubelet(namespace, undefined, { untilStarted, zoneOf });
+    const kubelet: Awaited<ReturnType<typeof startStandInKubelet>> = await startStandInKubelet(namespace, undefined, {
+      untilStarted,
+      zoneOf,
+    });
     defer(kubelet.close);
     const spec = { minAvailable: 2, selector: { matchLabels: { zone: 'x' } } };
     const budget = { apiVersion: 'policy/v1', kind: 'PodDisruptionBudget', metadata: { name: 'db' }, spec };
