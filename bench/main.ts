@@ -33,7 +33,7 @@ const parts = new Map<string, (dir: string) => AsyncGenerator<Row>>([
   ['1000', () => thousand(rounds)],
   ['chart', () => publicChart(rounds, [chart!], flags.stamp)],
   ['fifty', fifty],
-  ['10000', tenThousand],
+  ['10000', () => tenThousand(rounds)],
   ['pods', fiveHundredPods],
   ['zones', (dir) => zones(dir, rounds)],
   ['actions', actions],

@@ -4,6 +4,7 @@ import { helm, kubectl } from '../test/support/kubectl.js';
 import { projectRoot } from '../test/support/paths.js';
 import { pawlOk } from '../test/support/pawl.js';
 import { output } from '../test/support/process.js';
+import { until } from '../test/support/until.js';
 import { median, newNamespace, type Row, seconds, timed, times, workerPeakMb } from './measure.js';
 
 /** `chart` is the chart and its flags. */
@@ -55,46 +56,67 @@ export async function* hundred(rounds: number): AsyncGenerator<Row> {
   yield noSlower('Change none of 100', await race(homes, rounds, () => bulk(100, `stamp=b${rounds - 1}`)));
 }
 
-/** Helm and kubectl take so long here that they get one round, the last. */
+const quickerThan = (peer: Name, factor: number, taken: Times) => taken[peer]! / taken.pawl >= factor;
+
 export async function* thousand(rounds: number): AsyncGenerator<Row> {
-  const [quick, slow] = [await homesFor('pawl', 'floor'), await homesFor('helm', 'kubectl')];
-  const compare = async (values: (round: number) => string, times = rounds) => ({
-    ...(await race(slow, 1, () => bulk(1000, values(times - 1)))),
-    ...(await race(quick, times, (round) => bulk(1000, values(round)))),
-  });
-  yield noSlower('Install 1,000 objects', await compare(() => 'stamp=a', 1));
-  const all = await compare((round) => `stamp=b${round}`);
-  yield row('Change 1,000 objects', all, 'helm 4×', all.helm! / all.pawl >= 4);
-  yield row(
-    'The same, beside the floor',
-    { pawl: all.pawl, floor: all.floor },
-    'floor 0.5×',
-    all.pawl <= 2 * all.floor!,
-  );
+  const chart = (values: string) => bulk(1000, values);
+  const installs: Times[] = [];
+  let homes: Partial<Record<Name, string>> = {};
+  for (let round = 0; round < rounds; round++) {
+    homes = await homesFor('pawl', 'helm');
+    installs.push(await race(homes, 1, () => chart('stamp=a')));
+  }
+  const install = { pawl: median(installs.map(({ pawl }) => pawl)), helm: median(installs.map(({ helm }) => helm!)) };
+  yield row('Install 1,000 objects', install, 'helm 1.2×', quickerThan('helm', 1.2, install));
+
+  const others = await homesFor('kubectl', 'floor');
+  for (const [name, namespace] of Object.entries(others)) await tools[name as Name](namespace, chart('stamp=a'));
+  const label = await race({ ...homes, ...others }, rounds, (round) => chart(`stamp=b${round}`));
+  const isQuickest = quickerThan('helm', 3.3, label) && label.pawl < label.kubectl!;
+  yield row('A new label on 1,000 objects', label, 'helm 3.3×, and quicker than kubectl', isQuickest);
+
   // kubectl and the floor send every object whatever has changed, so they have nothing new to show.
-  delete slow.kubectl;
-  delete quick.floor;
   const one = (round: number) => `stamp=b${rounds - 1},firstStamp=c${round}`;
-  yield sixTimes('Change 1 of 1,000', await compare(one));
-  yield sixTimes('Change none of 1,000', await compare(() => one(rounds - 1)));
+  yield sixTimes('Change 1 of 1,000', await race(homes, rounds, (round) => chart(one(round))));
+  yield sixTimes('Change none of 1,000', await race(homes, rounds, () => chart(one(rounds - 1))));
+
+  const pair = { pawl: homes.pawl, floor: others.floor };
+  const content = await race(pair, rounds, (round) => chart(`${one(rounds - 1)},content=d${round}`));
+  yield row('Different new content in each of 1,000', content, 'floor 0.5×', quickerThan('floor', 0.5, content));
 }
 
-export async function* tenThousand(): AsyncGenerator<Row> {
+export async function* tenThousand(rounds: number): AsyncGenerator<Row> {
   // A new worker, so that its peak is this part's own.
   await pawlOk(['local', 'down']);
   await pawlOk(['local', 'up']);
-  const change = async (count: number) => {
-    const homes = await homesFor('pawl');
-    await race(homes, 1, () => bulk(count, 'stamp=a'));
-    return (await race(homes, 1, () => bulk(count, 'stamp=b'))).pawl;
-  };
-  const [small, large] = [await change(1000), await change(10_000)];
+  const sizes = [];
+  for (const count of [1000, 10_000]) {
+    const namespace = await newNamespace();
+    await tools.pawl(namespace, bulk(count, 'stamp=a'));
+    await untilDeploymentsSettle(namespace);
+    sizes.push({ count, namespace, taken: [] as number[] });
+  }
+  for (let round = 0; round < rounds; round++) {
+    for (const { count, namespace, taken } of sizes)
+      taken.push(await timed(() => tools.pawl(namespace, bulk(count, `stamp=b${round}`))));
+  }
+  const [small, large] = sizes.map(({ taken }) => median(taken)) as [number, number];
   const peak = await workerPeakMb();
   yield {
-    ...{ work: 'Change 10,000 objects', pawl: `${seconds(large)}, worker ${peak} MB` },
-    ...{ peers: `${times(large / small)} its own ${seconds(small)} for 1,000`, target: '12×, 500 MB' },
-    met: large <= 12 * small && peak < 500,
+    ...{ work: 'A new label on 10,000 objects', pawl: `${seconds(large)}, worker ${peak} MB` },
+    ...{ peers: `${times(large / small)} its own ${seconds(small)} for 1,000`, target: '11×, under 400 MB' },
+    met: large <= 11 * small && peak < 400,
   };
+}
+
+/** The controller is rate-limited, so the machine can look idle while it still has thousands of writes to make. */
+async function untilDeploymentsSettle(namespace: string): Promise<void> {
+  const reasons = '--output=jsonpath={range .items[*]}{.status.conditions[*].reason}{"\\n"}{end}';
+  const haveSettled = async () => {
+    const lines = (await kubectl(['get', 'deployments', reasons], { namespace })).split('\n').slice(0, -1);
+    return lines.every((line) => line.includes('NewReplicaSetAvailable'));
+  };
+  await until(haveSettled, { everyMs: 2000 });
 }
 
 /** A public chart has cluster-scoped objects, so the tools take turns with one whole life of it each. */

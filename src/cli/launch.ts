@@ -5,6 +5,7 @@ import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { cachedDataVersionTag, setFlagsFromString } from 'node:v8';
 import { Script } from 'node:vm';
+import { heavyWorkChannel } from '../runtime/heavy-work.js';
 import { homePath, isPrivate } from '../tools/home.js';
 
 declare const MAIN_CHUNK: string;
@@ -12,7 +13,15 @@ type Chunk = (module: { exports: unknown }, require: (name: string) => unknown, 
 
 // Most commands end before V8's optimising compiler pays off, so it is kept for code that is really hot, such as the
 // parser of a large chart. Only Node 20 has this flag.
-if (process.versions.v8.startsWith('11.')) setFlagsFromString('--interrupt-budget=1500000');
+const hasInterruptBudget = process.versions.v8.startsWith('11.');
+if (hasInterruptBudget) setFlagsFromString('--interrupt-budget=1500000');
+
+heavyWorkChannel.subscribe(() => {
+  // A large release runs the same code for each object, so it gets V8's default back.
+  if (hasInterruptBudget) setFlagsFromString('--interrupt-budget=67584');
+  // It also makes much garbage, and V8 would let the heap grow to four times its live size before it collects.
+  setFlagsFromString('--heap-growing-percent=30');
+});
 
 /** V8 rejects a cache from another version, or from a process with other flags. */
 const cacheTag = `${process.version}-${cachedDataVersionTag()}`;
@@ -51,6 +60,8 @@ function load(name: string): unknown {
 function saveCache(): void {
   // The stat throws if PAWL_HOME is missing, so the cache alone never creates that folder.
   if (uncached.size === 0 || !isPrivate(statSync(homePath()))) return;
+  // The flags have changed since the start, so the next start would reject this cache.
+  if (!cacheTag.endsWith(`-${cachedDataVersionTag()}`)) return;
   mkdirSync(cache, { recursive: true, mode: 0o700 });
   for (const [file, script] of uncached) {
     writeFileSync(`${file}.${process.pid}`, script.createCachedData(), { mode: 0o600 });

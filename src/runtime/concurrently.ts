@@ -1,5 +1,3 @@
-import pLimit from 'p-limit';
-
 /** Enough to keep every connection busy, and few enough that no request goes stale in the queue. */
 const maxInFlight = 32;
 
@@ -9,16 +7,22 @@ export async function concurrently<Item, Result>(
   work: (item: Item) => Promise<Result>,
 ): Promise<Result[]> {
   const failures: unknown[] = [];
-  const results = await pLimit(maxInFlight).map(items, async (item) => {
+  const results = new Array<Result>(items.length);
+  let next = 0;
+  // A queue such as p-limit's would hold several promises for every item that is still waiting.
+  async function takeItems(): Promise<void> {
     try {
-      return failures.length > 0 ? undefined : await work(item);
+      while (next < items.length && failures.length === 0) {
+        const index = next++;
+        results[index] = await work(items[index]!);
+      }
     } catch (error) {
       failures.push(error);
-      return undefined;
     }
-  });
+  }
+  await Promise.all(Array.from({ length: Math.min(maxInFlight, items.length) }, takeItems));
   if (failures.length > 0) throw failures[0];
-  return results as Result[];
+  return results;
 }
 
 /** Like `Promise.all`, but throws the first failure only once all the work has ended. */

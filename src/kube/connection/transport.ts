@@ -1,13 +1,14 @@
 import { setMaxListeners } from 'node:events';
 import { Agent, type IncomingMessage, request, type RequestOptions } from 'node:http';
 import type { Socket } from 'node:net';
-import { pipeline, type Readable } from 'node:stream';
+import { finished, pipeline, type Readable } from 'node:stream';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { createGunzip } from 'node:zlib';
 import { PawlError, transient } from '../../spec/errors.js';
 import { serverError } from '../api/server-error.js';
 import { KubeError } from '../errors.js';
 import { parseJson } from '../json.js';
+import { abortWith } from './abort-requests.js';
 import type { Credential, Credentials } from './credentials.js';
 import { dialer } from './dial.js';
 import type { Cluster } from './kubeconfig.js';
@@ -180,7 +181,10 @@ export class Transport {
       };
       this.pool = { certificate: credential.cert, dial, agent };
     }
-    return { headers: { ...credential.headers, host: this.url.host, 'user-agent': 'pawl' }, pool: this.pool };
+    return {
+      headers: Object.assign({ host: this.url.host, 'user-agent': 'pawl' }, credential.headers),
+      pool: this.pool,
+    };
   }
 
   private pathTo(call: Call): string {
@@ -200,7 +204,8 @@ export class Transport {
       headers['content-length'] = String(Buffer.byteLength(body));
     }
     const response = await new Promise<IncomingMessage>((resolve, reject) => {
-      const sent = request({ agent: pool.agent, method, path: this.pathTo(call), headers, signal });
+      const sent = request({ agent: pool.agent, method, path: this.pathTo(call), headers });
+      if (signal) abortWith(signal, sent);
       sent.on('socket', (socket) => {
         socket.setTimeout(failFast && sent.reusedSocket ? this.timeouts.reusedSocketTimeoutMs : responseTimeoutMs);
       });
@@ -235,6 +240,11 @@ export async function responseError(call: Call, response: IncomingMessage): Prom
   return error;
 }
 
-async function readAll(stream: Readable): Promise<string> {
-  return Buffer.concat((await stream.toArray()) as Buffer[]).toString();
+/** Uses events, because the async iterator behind `toArray` makes a dozen promises for one short response. */
+function readAll(stream: Readable): Promise<string> {
+  return new Promise((resolve, reject) => {
+    const chunks: Buffer[] = [];
+    stream.on('data', (chunk: Buffer) => chunks.push(chunk));
+    finished(stream, (error) => (error ? reject(error) : resolve(Buffer.concat(chunks).toString())));
+  });
 }

@@ -1,4 +1,4 @@
-import { createHash } from 'node:crypto';
+import { hash } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
 import { applyOrReplace } from '../../kube/apply/apply-or-replace.js';
 import { mergeManifest } from '../../kube/apply/merge.js';
@@ -35,7 +35,14 @@ import { contentOf } from './diff.js';
 import type { DryRunErrorTest } from './expected-errors.js';
 
 export function shortDigest(value: unknown): string {
-  return createHash('sha256').update(stringifyJson(value)).digest('base64url').slice(0, 12);
+  return hash('sha256', stringifyJson(value), 'base64url').slice(0, 12);
+}
+
+const manifestDigests = new WeakMap<KubeObject, string>();
+
+function manifestDigest(manifest: KubeObject): string {
+  if (!manifestDigests.has(manifest)) manifestDigests.set(manifest, shortDigest(manifest));
+  return manifestDigests.get(manifest)!;
 }
 
 /**
@@ -49,7 +56,16 @@ export function fingerprint(live: LiveObject): string | undefined {
 
 /** The inventory entry of an object that is known to match this manifest. */
 export function appliedEntry(manifest: KubeObject, live: LiveObject): InventoryEntry {
-  return { ...refOf(manifest), uid: live.metadata.uid, applied: shortDigest(manifest), seen: fingerprint(live) };
+  const { apiVersion, kind, namespace, name } = refOf(manifest);
+  return {
+    apiVersion,
+    kind,
+    namespace,
+    name,
+    uid: live.metadata.uid,
+    applied: manifestDigest(manifest),
+    seen: fingerprint(live),
+  };
 }
 
 /**
@@ -69,7 +85,7 @@ export function compareMetadata(
   const sameGeneration = live.metadata.labels?.[generationLabel] === object.metadata.labels?.[generationLabel];
   if (installOnly === 'ever' || (installOnly === 'generation' && sameGeneration)) return 'current';
   if (!entry?.applied) return 'unknown';
-  if (entry.applied !== shortDigest(object)) return 'outdated';
+  if (entry.applied !== manifestDigest(object)) return 'outdated';
   // Another release may have applied a newer CRD since, and this one would strip fields from its resources.
   if (shared) return 'current';
   return entry.seen && entry.seen === fingerprint(live) ? 'current' : 'unknown';

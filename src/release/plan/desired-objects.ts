@@ -11,6 +11,7 @@ import {
 import { withPodsLeft } from '../../rollout/plan/leave-pods.js';
 import { installsLocked } from '../../rollout/plan/plan-hooks.js';
 import { rulesFor } from '../../rollout/plan/resolve-policy.js';
+import { announceObjects } from '../../runtime/heavy-work.js';
 import type { Stage } from '../../spec/changes.js';
 import { PawlError } from '../../spec/errors.js';
 import { releaseLabels } from '../../spec/names.js';
@@ -53,6 +54,7 @@ type KindTraits = Record<'namespaced' | 'served' | 'scalable', boolean>;
 /** A revision's objects except hooks, deduplicated. */
 export async function desiredObjects(kube: Kube, desiredRelease: DesiredRelease): Promise<DesiredObject[]> {
   const { crds, objects } = desiredRelease.render;
+  announceObjects(objects.length);
   const own = new Map<string, DesiredObject>();
   for (const desired of await toDesiredObjects(kube, desiredRelease, objects)) {
     const duplicate = own.get(desired.key);

@@ -2,6 +2,7 @@ import { setImmediate as yieldToEventLoop } from 'node:timers/promises';
 import { isDeepStrictEqual } from 'node:util';
 import { digest, isMap } from '../../kube/json.js';
 import { describeRef, type KubeObject, refOf, withMetadata } from '../../kube/objects.js';
+import { announceObjects } from '../../runtime/heavy-work.js';
 import { PawlError } from '../../spec/errors.js';
 import { yamlDocuments } from '../../spec/yaml.js';
 import type { YamlBudget } from '../../spec/yaml-budget.js';
@@ -26,6 +27,7 @@ export async function parseManifests(
     if (line !== lastLine)
       documents?.push({ path: file, text: written.replace(/^---[ \t]*\r?\n(# Source: .*\n)?/, '') });
     lastLine = line;
+    if (objects.length % 100 === 0) announceObjects(objects.length);
     if (performance.now() - lastYield < maxBlockingMs) continue;
     // Lets the worker heartbeat, or Temporal would time the activity out.
     await yieldToEventLoop();

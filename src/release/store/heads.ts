@@ -1,4 +1,6 @@
+import { hash } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
+import { LRUCache } from 'lru-cache';
 import * as z from 'zod';
 import { retryOnConflict } from '../../kube/errors.js';
 import type { Kube } from '../../kube/kube.js';
@@ -15,7 +17,13 @@ import { auditSchema } from '../../spec/audit.js';
 import { PawlError } from '../../spec/errors.js';
 import { blobId } from '../../spec/release.js';
 import { fromStoredEntry, toStoredEntry } from '../../spec/released-names.js';
-import { type Revision, type RevisionHead, type RevisionRef, revisionStates } from '../revision/revision.js';
+import {
+  type InventoryEntry,
+  type Revision,
+  type RevisionHead,
+  type RevisionRef,
+  revisionStates,
+} from '../revision/revision.js';
 import {
   assertFormat,
   bytesOf,
@@ -80,14 +88,33 @@ export function failedRunOf({ runId }: LockHolder, state: 'failed' | 'aborted', 
   return { runId, state, message: error.split('\n')[0]!.slice(0, maxDescriptionLength) };
 }
 
+type Body = Pick<Revision, 'options' | 'inventory' | 'marks' | 'proxy'>;
+
+/** By the stored bytes, since each step of an apply reads the revision again. The inventory is shared, and frozen. */
+const bodies = new LRUCache<string, Body>({
+  maxSize: 25_000,
+  sizeCalculation: ({ inventory }) => inventory.length + 100,
+  ttl: 60_000,
+  ttlAutopurge: true,
+});
+
 export async function decodeRevision(secret: StoredSecret): Promise<Revision> {
   const head = decodeHead(secret);
+  const key = hash('sha256', secret.data?.data ?? '');
+  let body = bodies.get(key);
+  if (!body) bodies.set(key, (body = await decodeBody(secret)));
+  const { inventory, ...rest } = body;
+  // The head's schema keeps unknown fields, so a `signature` in the stored JSON must be overwritten.
+  return { ...head, ...structuredClone(rest), inventory, signature: undefined };
+}
+
+async function decodeBody(secret: StoredSecret): Promise<Body> {
   const body = (await unpack(bytesOf(secret), refOf(secret))).value as Partial<Revision> | null;
   if (!body?.options || !body.marks || !Array.isArray(body.inventory))
     throw damaged(refOf(secret), 'it has no inventory');
   const { options, inventory, marks, proxy } = body;
-  // The head's schema keeps unknown fields, so a `signature` in the stored JSON must be overwritten.
-  return { ...head, options, inventory: inventory.map(fromStoredEntry), marks, proxy, signature: undefined };
+  const entries = Object.freeze(inventory.map((entry) => Object.freeze(fromStoredEntry(entry))));
+  return { options, inventory: entries as InventoryEntry[], marks, proxy };
 }
 
 /** State and inventory share one Secret, so they change together or not at all. */

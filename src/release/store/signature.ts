@@ -23,12 +23,19 @@ export const isSigned = ({ signature }: Revision): boolean => signature === 'val
  */
 export function signedDigest(revision: Revision): string {
   const { namespace, release, state, drift, content, renderDigest, options, inventory, marks, proxy } = revision;
-  return digest([
+  const about = [
     [namespace, release, revision.revision, state === 'deployed'],
     [content, revision.digest, renderDigest],
-    [drift, options, inventory.map(toStoredEntry), marks, proxy],
-  ]);
+  ];
+  const digestAll = (): string => digest([...about, [drift, options, inventory.map(toStoredEntry), marks, proxy]]);
+  if (!Object.isFrozen(inventory)) return digestAll();
+  const rest = digest([about, drift, options, marks, proxy]);
+  if (lastDigests.get(inventory)?.rest !== rest) lastDigests.set(inventory, { rest, all: digestAll() });
+  return lastDigests.get(inventory)!.all;
 }
+
+/** For an inventory as it was decoded, which cannot change: the last digest, and that of the other fields in it. */
+const lastDigests = new WeakMap<Revision['inventory'], { rest: string; all: string }>();
 
 async function signedMessage(kube: Kube, revision: Revision, uid: string | undefined): Promise<string> {
   // Signing the Secret's UID stops a copy from verifying after the release is deleted. A Secret has no UID until it is

@@ -2,6 +2,7 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { type Revision, revisionStates } from '../../../src/release/revision/revision.js';
 import { decodeRevision, encodeRevision } from '../../../src/release/store/heads.js';
+import { signedDigest } from '../../../src/release/store/signature.js';
 import { PawlError } from '../../../src/spec/errors.js';
 
 const text = fc.string({ unit: 'binary' });
@@ -44,3 +45,16 @@ test('a Secret that is cut short anywhere is called damaged', () =>
     }),
     { seed: 2 },
   ));
+
+test('revisions that share a decoded inventory share nothing else', async () => {
+  const [revision] = fc.sample(revisions, { seed: 3, numRuns: 1 });
+  const secret: any = await encodeRevision(revision!);
+  const first = await decodeRevision(secret);
+  expect(signedDigest(first)).toBe(signedDigest(revision!));
+  first.marks.Changed = 'yes';
+  expect(signedDigest(first)).not.toBe(signedDigest(revision!));
+  const second = await decodeRevision(secret);
+  expect(second.inventory).toBe(first.inventory);
+  expect(signedDigest(second)).toBe(signedDigest(revision!));
+  expect(signedDigest({ ...second, release: 'other' })).not.toBe(signedDigest(revision!));
+});
