@@ -1,5 +1,4 @@
 // Records a real rollout on a pseudo-terminal, and writes the README's picture of it.
-import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { cpSync } from 'node:fs';
 import { join } from 'node:path';
@@ -10,6 +9,7 @@ import { pawlOk } from '../test/support/pawl.js';
 import { writeFile } from '../test/support/scratch.js';
 import { type Cell, Screen } from '../test/support/screen.js';
 import { setStage } from '../test/support/stage.js';
+import { spawnOnTerminal } from '../test/support/terminal.js';
 
 interface Frame {
   atMs: number;
@@ -24,10 +24,9 @@ const maxFrameMs = 1000;
 const lastFrameMs = 4000;
 
 async function record(args: string[], cwd: string): Promise<Frame[]> {
-  const relay = 'import os, pty, sys; sys.exit(os.waitstatus_to_exitcode(pty.spawn(sys.argv[1:])))';
   const sized = ['sh', '-c', `stty cols ${columns} rows ${rows} && exec "$@"`, 'sh'];
   const env = { ...process.env, TERM: 'xterm', NO_COLOR: '' };
-  const child = spawn('python3', ['-c', relay, ...sized, process.execPath, cliPath, ...args], { cwd, env });
+  const child = spawnOnTerminal([...sized, process.execPath, cliPath, ...args], { cwd, env });
   const screen = new Screen(columns, rows);
   const frames: Frame[] = [];
   const show = (text: string) => {

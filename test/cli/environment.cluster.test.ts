@@ -1,5 +1,4 @@
 // What surrounds a command: Helm's variables, a kubeconfig that another tool rewrites, and a terminal.
-import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { readFileSync, writeFileSync } from 'node:fs';
 import { configMap } from '../release/direct.js';
@@ -19,6 +18,7 @@ import {
   writeFile,
 } from '../support/index.js';
 import { installStore, podUids } from '../support/store.js';
+import { spawnOnTerminal } from '../support/terminal.js';
 
 test.concurrent(
   'HELM_NAMESPACE and HELM_KUBECONTEXT say where a release goes',
@@ -74,8 +74,7 @@ test.concurrent(
 
 /** Runs pawl on a pseudo-terminal, and types `answer` if it asks. */
 async function onTerminal(args: string[], answer: string): Promise<{ code: number; screen: string }> {
-  const relay = 'import os, pty, sys; sys.exit(os.waitstatus_to_exitcode(pty.spawn(sys.argv[1:])))';
-  const child = spawn('python3', ['-c', relay, process.execPath, cliPath, ...args]);
+  const child = spawnOnTerminal([process.execPath, cliPath, ...args]);
   let screen = '';
   child.stdout.setEncoding('utf8').on('data', (text: string) => {
     if (!screen.includes('[y/N]') && (screen + text).includes('[y/N]')) child.stdin.write(answer);

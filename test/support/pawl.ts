@@ -11,14 +11,20 @@ export interface PawlOptions extends RunOptions {
 const shortLivedFlags = ['--no-opt', '--min-semi-space-size=64'];
 
 /** Starts the built CLI. By default it reaches the run's cluster, Temporal server and shared worker. */
-export function spawnPawl(args: string[], { cli = cliPath, ...options }: PawlOptions = {}): Running {
+export function spawnPawl(args: string[], options: PawlOptions = {}): Running {
+  const { command, env } = pawlCommand(args, options);
+  return start(command[0]!, command.slice(1), { ...options, env });
+}
+
+/** What `spawnPawl` runs. `env` is added to this process's. */
+export function pawlCommand(args: string[], { cli = cliPath, ...options }: PawlOptions = {}) {
   // With another home folder, even a test that unsets KUBECONFIG cannot find the user's clusters.
   const HOME = dirname(process.env.PAWL_HOME!);
   // Node parses the machine's extra certificates at every start, which can take a fifth of a command's time.
   const env = { HOME, NODE_EXTRA_CA_CERTS: undefined, ...options.env };
   // The benchmarks and the demo must time pawl as its users run it.
   const nodeFlags = process.env.VITEST && args[0] !== 'worker' ? shortLivedFlags : [];
-  return start(process.execPath, [...nodeFlags, cli, ...args], { ...options, env });
+  return { command: [process.execPath, ...nodeFlags, cli, ...args], env };
 }
 
 /** Runs the built CLI to its end, whatever its exit code. */
