@@ -10,7 +10,7 @@ WORKDIR /opt/pawl
 COPY package.json package-lock.json ./
 RUN npm ci --ignore-scripts --no-audit --no-fund
 COPY tsconfig.json ./
-COPY scripts/build.js scripts/
+COPY scripts/build.js scripts/bundle-temporal.js scripts/
 COPY src src
 RUN npm run build:fast && npm prune --omit=dev --ignore-scripts --no-audit --no-fund
 # Temporal's native module comes built for every platform.

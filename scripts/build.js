@@ -16,17 +16,19 @@ import {
 import { createRequire } from 'node:module';
 import { basename, dirname, join, resolve } from 'node:path';
 import { build, transform } from 'esbuild';
+import { temporalPlugin, workflowThread } from './bundle-temporal.js';
 
 const require = createRequire(import.meta.url);
 const fast = process.argv.includes('--fast');
 const hash = (...parts) => createHash('sha256').update(parts.join('\0')).digest('hex').slice(0, 16);
 const read = (path) => readFileSync(path, 'utf8');
-const buildScript = read(import.meta.filename);
+const buildScript = read(import.meta.filename) + read(join(import.meta.dirname, 'bundle-temporal.js'));
 const shared = { bundle: true, write: false, target: 'node20', logLevel: 'warning' };
 /** A thread starts from a file of its own, which must be beside the code that starts it. */
 const expressionThread = 'rollout/gates/expression-thread.js';
 /** The built-in presets that are files, which are also read from beside the code. */
 const presetFiles = 'rollout/presets/files';
+const objectHelpers = join(dirname(require.resolve('@temporalio/common')), 'internal-workflow/objects-helpers.js');
 const stampFile = '.cache/full-build';
 
 process.chdir(join(import.meta.dirname, '..'));
@@ -66,12 +68,12 @@ async function bundleCli() {
     platform: 'node',
     format: 'esm',
     splitting: true,
-    // The worker has a native module and starts threads from its own files.
-    external: ['@temporalio/worker', '@temporalio/activity', 'pino', 'bufferutil', 'utf-8-validate'],
+    external: ['pino', 'bufferutil', 'utf-8-validate'],
+    plugins: [temporalPlugin('__fileUrl')],
     // envconfig pins an older copy of @temporalio/common, and with it a second copy of every protobuf definition.
     alias: {
-      '@temporalio/common/lib/internal-workflow': '@temporalio/common/internal/internal-workflow',
-      '@temporalio/common/lib/internal-workflow/objects-helpers': '@temporalio/common/internal/internal-workflow',
+      '@temporalio/common/lib/internal-workflow': objectHelpers,
+      '@temporalio/common/lib/internal-workflow/objects-helpers': objectHelpers,
       '@temporalio/common/lib/encoding': '@temporalio/common/lib/encoding',
     },
     define: { 'import.meta.url': '__fileUrl' },
@@ -92,11 +94,22 @@ async function bundleCli() {
   });
   const thread = await build({ ...shared, entryPoints: [`src/${expressionThread}`], platform: 'node', format: 'cjs' });
   write(`dist/bin/${basename(expressionThread)}`, thread.outputFiles[0].text);
+  const sandbox = await build({
+    ...shared,
+    entryPoints: [workflowThread.entryPoint],
+    platform: 'node',
+    format: 'cjs',
+    minifyWhitespace: true,
+    plugins: [temporalPlugin('__filename')],
+  });
+  write(`dist/bin/${workflowThread.name}`, sandbox.outputFiles[0].text);
+  write(`dist/bin/${basename(workflowThread.wasm)}`, readFileSync(workflowThread.wasm));
   write('dist/bin/package.json', '{ "type": "commonjs" }\n');
   write('dist/bin/pawl.js', launcher.outputFiles[0].text);
   chmodSync('dist/bin/pawl.js', 0o755);
+  const others = ['pawl.js', 'package.json', expressionThread, presetFiles, workflowThread.name, workflowThread.wasm];
   for (const name of readdirSync('dist/bin')) {
-    if (![...names, 'pawl.js', 'package.json', basename(expressionThread), basename(presetFiles)].includes(name))
+    if (![...names, ...others.map((path) => basename(path))].includes(name))
       rmSync(join('dist/bin', name), { force: true });
   }
   return hash(...names.sort(), thread.outputFiles[0].text, ...copyPresets(`dist/bin/${basename(presetFiles)}`));

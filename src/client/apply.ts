@@ -38,7 +38,10 @@ export async function apply(session: Session, request: ApplyRequest): Promise<Ha
   if (before) return start(before.chart, before.content);
 
   const running = past.heads.at(-1)?.holder && (await attach());
-  return running || (await import('./staging.js')).stageAndStart(chartInput, attach, start);
+  if (running) return running;
+  // A background server starts while the chart is rendered. A bad chart does not leave it half started.
+  const opening = session.temporal().catch(() => undefined);
+  return (await import('./staging.js')).stageAndStart(chartInput, attach, start).finally(() => opening);
 }
 
 /** A background worker watches only the namespaces that it has been told of. */

@@ -73,23 +73,22 @@ export class Session {
 
   /** A failure to connect is not cached, so the next call tries again. */
   temporal(): Promise<TemporalConnection> {
-    return (this.connection ??= import('./temporal/connection.js')
-      .then(({ TemporalConnection }) => TemporalConnection.open(this.options))
-      .then((temporal) => {
-        this.usesBackground = !!temporal.background;
-        return temporal;
-      })
-      .catch((error: unknown) => {
-        this.connection = undefined;
-        throw error;
-      }));
+    const open = async (): Promise<TemporalConnection> => {
+      const endpoint = await (await import('./temporal/background.js')).findTemporal(this.options);
+      this.usesBackground = !!endpoint.background;
+      return (await import('./temporal/connection.js')).TemporalConnection.to(endpoint, this.options);
+    };
+    return (this.connection ??= open().catch((error: unknown) => {
+      this.connection = undefined;
+      throw error;
+    }));
   }
 
   /** Starts the workflow. If one with its ID is running, the same request attaches and another is refused. */
   async start<Result>(start: StartRequest): Promise<Handle<Result>> {
     if (this.starter) return this.starter(start);
-    const { startOrAttach } = await import('./temporal/start.js');
     const [temporal, by] = await Promise.all([this.temporal(), start.by ?? this.caller(start.context)]);
+    const { startOrAttach } = await import('./temporal/start.js');
     const handle = await startOrAttach<Result>(temporal, { followed: this.options.followed, ...start, by });
     return handle.identifiedBy(() => this.caller(start.context));
   }
@@ -97,14 +96,16 @@ export class Session {
   /** Like `start`, but returns undefined instead of starting a workflow. Call it before building a costly input. */
   async attach<Result>(workflowId: string, request: unknown): Promise<Handle<Result> | undefined> {
     if (this.starter) return undefined;
+    const temporal = await this.temporal();
     const { attach } = await import('./temporal/start.js');
-    return (await attach<Result>(await this.temporal(), workflowId, request))?.identifiedBy(() => this.caller());
+    return (await attach<Result>(temporal, workflowId, request))?.identifiedBy(() => this.caller());
   }
 
   /** The workflow whose first run is `runId`, or by default the latest with this ID, running or closed. */
   async find(workflowId: string, runId?: string): Promise<FoundWorkflow | undefined> {
+    const temporal = await this.temporal();
     const { find } = await import('./temporal/start.js');
-    const found = await find(await this.temporal(), workflowId, runId);
+    const found = await find(temporal, workflowId, runId);
     found?.handle.identifiedBy(() => this.caller());
     return found;
   }

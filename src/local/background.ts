@@ -7,7 +7,16 @@ import { isRunning } from '../tools/processes.js';
 import { commandServerLog, readCommandServer, stopCommandServer } from './command-server.js';
 import { stopDaemon } from './daemon.js';
 import { currentSettings, describeDifferences } from './environment.js';
-import { addressOf, readServer, serverLog, type ServerRecord, serves, startServer, uiOf } from './server.js';
+import {
+  addressOf,
+  readServer,
+  serverLog,
+  type ServerRecord,
+  serves,
+  startServer,
+  uiOf,
+  untilServing,
+} from './server.js';
 import {
   isWorkerReady,
   kubeconfigPaths,
@@ -82,7 +91,8 @@ export async function ensureBackground(options: BackgroundOptions): Promise<Back
     if (!serves(server, temporalNamespace)) {
       onNotice?.(`starting a background Temporal server in ${homePath()}; stop it with \`pawl local down\``);
       onNotice?.(`warning: ${openPortsWarning}`);
-      server = await startServer(temporalNamespace, onNotice, options.prepare);
+      server = await startServer(temporalNamespace, onNotice);
+      await startBeside(server, own, options);
     }
     const address = addressOf(server);
     for (const queue of queuesToRestart(own, server, options)) {
@@ -99,6 +109,18 @@ export async function ensureBackground(options: BackgroundOptions): Promise<Back
     return addresses(server);
   };
   return withFileLock('local', restart, onNotice);
+}
+
+/** Each takes about a second, so a worker that is not running starts at the same time as the server. */
+async function startBeside(server: ServerRecord, own: WorkerQueue, options: BackgroundOptions): Promise<void> {
+  const needsWorker = options.backgroundWorker !== false && !isRunning(readWorker(own));
+  const serving = untilServing(server, options.prepare).catch(async (error: unknown) => {
+    if (needsWorker) await stopDaemon(readWorker(own));
+    throw error;
+  });
+  // If the worker fails, perhaps because it came too early, the caller starts it again and reports that.
+  await Promise.allSettled([serving, needsWorker && startWorker(own, addressOf(server))]);
+  await serving;
 }
 
 /** The queues that need a new worker: the caller's own, and any other whose worker has died. */

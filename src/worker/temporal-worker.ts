@@ -50,7 +50,8 @@ export async function createWorker(
       // A `TransportError` means that the server went down between the two calls.
       if (!(error instanceof TransportError || isTransient(error))) throw error;
       if (attempt % 30 === 0) log.warn({ error: error.message }, 'waiting for Temporal');
-      await sleep(500);
+      // The background server starts together with its worker.
+      await sleep(attempt < 10 ? 20 : 500);
     }
   }
 

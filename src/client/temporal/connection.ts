@@ -1,27 +1,12 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { type Client, type WorkflowHandle, WorkflowNotFoundError } from '@temporalio/client';
-import { msToTs } from '@temporalio/common';
-import { type Background, type BackgroundOptions, ensureBackground, localTaskQueue } from '../../local/background.js';
-import { defaultTaskQueue } from '../../spec/names.js';
+import type { Background, BackgroundOptions } from '../../local/background.js';
+import { type ConnectionOptions, type Endpoint, openBackground } from './background.js';
+import { explainTemporalError, temporalClient } from './client.js';
 import { type Execution, toExecution } from './execution.js';
-import { explainTemporalError, temporalClient, type TemporalSettings, temporalSettings } from './settings.js';
+import type { TemporalSettings } from './settings.js';
 
-export interface ConnectionOptions {
-  /** Default: KUBECONFIG, or else ~/.kube/config. */
-  kubeconfig?: string;
-  /** Default: PAWL_TASK_QUEUE, or else `pawl`. */
-  taskQueue?: string;
-  /** A Temporal client of your own, which pawl does not close. Default: one made from Temporal's standard variables. */
-  temporal?: Client;
-  /** False starts the background server without its worker, for a caller that is a worker itself. */
-  backgroundWorker?: boolean;
-  /** Called when pawl does something slow by itself, such as starting the background server. */
-  onNotice?: (notice: string) => void;
-}
+export type { ConnectionOptions };
 
-/** By default the development server deletes a closed workflow after a day. */
-const retention = '90 days';
-const retryTimeoutMs = 15_000;
 const callTimeoutMs = 10_000;
 /** `TASK_QUEUE_TYPE_WORKFLOW`. */
 const workflowQueue = 1;
@@ -37,14 +22,8 @@ export class TemporalConnection {
     public background?: Background,
   ) {}
 
-  static async open(options: ConnectionOptions): Promise<TemporalConnection> {
-    const queue = options.taskQueue ?? (process.env.PAWL_TASK_QUEUE || defaultTaskQueue);
-    if (options.temporal) return new TemporalConnection(options.temporal, queue, undefined, options);
-    const settings = temporalSettings();
-    if (settings.address) return new TemporalConnection(temporalClient(settings), queue, settings, options);
-    const taskQueue = localTaskQueue(queue, options.kubeconfig);
-    const background = await openBackground(options, settings, taskQueue);
-    const client = temporalClient({ ...settings, ...background });
+  static to({ taskQueue, settings, background }: Endpoint, options: ConnectionOptions): TemporalConnection {
+    const client = options.temporal ?? temporalClient({ ...settings!, ...background });
     return new TemporalConnection(client, taskQueue, settings, options, background);
   }
 
@@ -98,47 +77,5 @@ export class TemporalConnection {
 
   async close(): Promise<void> {
     if (this.settings) await this.client.connection.close();
-  }
-}
-
-/** Runs `ensureBackground` with the two steps that need a Temporal client, which src/local may not import. */
-function openBackground(
-  options: ConnectionOptions,
-  settings: TemporalSettings,
-  taskQueue: string,
-  purpose?: BackgroundOptions['purpose'],
-): Promise<Background> {
-  const { namespace } = settings;
-  return ensureBackground({
-    ...options,
-    taskQueue,
-    purpose,
-    temporalNamespace: namespace,
-    prepare: (address) =>
-      callWithRetry({ ...settings, address }, async ({ workflowService }) => {
-        const config = { workflowExecutionRetentionTtl: msToTs(retention) };
-        await workflowService.updateNamespace({ namespace, config });
-      }),
-    isBusy: (address, queue) =>
-      callWithRetry({ ...settings, address, namespace: queue.temporalNamespace }, async ({ workflow }) => {
-        const query = `ExecutionStatus = "Running" AND WorkflowType != "renewLeases" AND TaskQueue = ${JSON.stringify(queue.taskQueue)}`;
-        return (await workflow.count(query)).count > 0;
-      }),
-  });
-}
-
-/** Retries every error, because a server that has just started accepts connections before it can answer. */
-async function callWithRetry<T>(settings: TemporalSettings, work: (client: Client) => Promise<T>): Promise<T> {
-  const client = temporalClient(settings);
-  try {
-    for (const deadline = Date.now() + retryTimeoutMs; ; await sleep(100)) {
-      try {
-        return await client.withDeadline(deadline, () => work(client));
-      } catch (error) {
-        if (Date.now() >= deadline) throw explainTemporalError(error, client);
-      }
-    }
-  } finally {
-    await client.connection.close();
   }
 }

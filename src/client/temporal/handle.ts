@@ -13,11 +13,11 @@ import { errorKinds, hasKind, isTransient, PawlError, transient } from '../../sp
 import { hasFleetReport, type WorkloadOutcome } from '../../spec/fleet-report.js';
 import type { Control, State, Status } from '../../spec/status.js';
 import { type ControlOptions, type Identify, noteOf } from '../control/note.js';
+import { explainTemporalError } from './client.js';
 import type { TemporalConnection } from './connection.js';
 import type { Execution } from './execution.js';
 import { withPollSignal } from './long-poll.js';
 import { type LiveStatus, plainStatus, whyUnserved, WorkflowObserver } from './observer.js';
-import { explainTemporalError } from './settings.js';
 
 const readIntervalMs = 400;
 

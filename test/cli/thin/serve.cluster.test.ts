@@ -36,7 +36,8 @@ function engine({ scratch, defer }: Pick<Fixtures, 'scratch' | 'defer'>) {
   defer(() => local('down'));
   const renders = () => (existsSync(log) ? readFileSync(log, 'utf8').trim().split('\n') : []);
   const chart = writeChart(scratch, {
-    'templates/map.yaml': 'apiVersion: v1\nkind: ConfigMap\nmetadata: {name: {{ .Release.Name }}}\ndata: {text: {{ .Values.text | quote }}}\n',
+    'templates/map.yaml':
+      'apiVersion: v1\nkind: ConfigMap\nmetadata: {name: {{ .Release.Name }}}\ndata: {text: {{ .Values.text | quote }}}\n',
   });
   const up = async (): Promise<number> => (await local('up')).commandServer.pid;
   return { env, home, hold, chart, local, up, renders };
@@ -74,7 +75,10 @@ test.concurrent(
 
     await up();
     const wrong = ['apply', 'app', chart, '-n', namespace, '--set', 'text', '-o', 'json'];
-    const [served, own] = [await pawl(wrong, { env }), await pawl(wrong, { env: { ...env, PAWL_COMMAND_SERVER: 'false' } })];
+    const [served, own] = [
+      await pawl(wrong, { env }),
+      await pawl(wrong, { env: { ...env, PAWL_COMMAND_SERVER: 'false' } }),
+    ];
     expect(served).toMatchObject({ code: 2, stdout: own.stdout, stderr: own.stderr });
 
     // A server that others can reach gets no command, and so no credentials.

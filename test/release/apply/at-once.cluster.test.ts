@@ -21,7 +21,9 @@ test.concurrent(
     const pause = async () => {
       const [{ metadata }] = await listObjects('leases', { namespace });
       const record = { ...JSON.parse(metadata.annotations['pawl.dev/lease']), paused: 'paused' };
-      await kubectl(['annotate', '--overwrite', 'lease', metadata.name, `pawl.dev/lease=${JSON.stringify(record)}`], { namespace });
+      await kubectl(['annotate', '--overwrite', 'lease', metadata.name, `pawl.dev/lease=${JSON.stringify(record)}`], {
+        namespace,
+      });
     };
     proxy.inject({ write: true, path: '/configmaps/item-0', times: 1, after: pause });
     const paused = spawnPawl(apply(namespace, 'b'), { env });
@@ -31,7 +33,12 @@ test.concurrent(
     await pawlOk(['resume', 'app', '-n', namespace], { env });
     expect([(await paused.done).code, await stampOf('deployment/item-4')]).toEqual([0, 'b']);
 
-    const supersedes = proxy.inject({ method: 'PUT', path: '/secrets/pawl.app.v2', times: 1, after: () => worker.restart() });
+    const supersedes = proxy.inject({
+      method: 'PUT',
+      path: '/secrets/pawl.app.v2',
+      times: 1,
+      after: () => worker.restart(),
+    });
     const crashed = await pawlOk(apply(namespace, 'c'), { env });
     expect([supersedes.hits(), crashed.json().state]).toEqual([1, 'succeeded']);
     const { revisions } = (await pawlOk(['history', 'app', '-n', namespace, '-o', 'json'], { env })).json();

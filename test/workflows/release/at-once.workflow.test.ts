@@ -7,7 +7,8 @@ const small = { isSmall: true, stages: stages('configuration', 'workloads') };
 const apply = (plan: object, standIns?: StandIns) =>
   start('applyRelease', applyInput, { prepareApply: applyPlan({ ...small, ...plan }), ...standIns });
 const got = (applied: string[], more?: object) => () => ({ applied, deferred: 0, isRecorded: true, ...more });
-const statesOf = ({ steps }: { steps: { name: string; state: string }[] }) => steps.map(({ name, state }) => `${name} ${state}`);
+const statesOf = ({ steps }: { steps: { name: string; state: string }[] }) =>
+  steps.map(({ name, state }) => `${name} ${state}`);
 
 describe.concurrent('a small release', () => {
   test('is applied, audited and recorded by one activity', async ({ expect }) => {
