@@ -45,17 +45,18 @@ export function changeKeyOf(manifest: KubeObject, entry?: InventoryEntry, live?:
 
 /** The labels that are new or have a new value, if all else is in the live object exactly as it was last applied. */
 function onlyLabelsChanged(manifest: KubeObject, entry: InventoryEntry, live: LiveObject): unknown[] | undefined {
-  if (live.metadata.deletionTimestamp || !entry.seen || entry.seen !== fingerprint(live)) return undefined;
   const { labels: wanted = {}, ...rest } = manifest.metadata;
   const applied = appliedFields(live);
   const owned = Object.keys(wanted).filter((name) => ownsField(applied, 'f:labels', `f:${name}`));
   const labels = Object.fromEntries(owned.map((name) => [name, live.metadata.labels?.[name] ?? '']));
+  const changed = Object.entries(wanted).filter(([name, value]) => labels[name] !== value);
+  if (changed.length === 0 || live.metadata.deletionTimestamp) return undefined;
+  if (!entry.seen || entry.seen !== fingerprint(live)) return undefined;
   // The digest depends on the order of keys, and pawl's labels come last in a manifest that had none of its own.
   const wasApplied =
     shortDigest(withMetadata(manifest, { labels })) === entry.applied ||
     shortDigest({ ...manifest, metadata: { ...rest, labels } }) === entry.applied;
-  const changed = Object.entries(wanted).filter(([name, value]) => labels[name] !== value);
-  return wasApplied && changed.length > 0 ? changed : undefined;
+  return wasApplied ? changed : undefined;
 }
 
 /** The keys of these maps are the user's own words, and no schema knows them. */

@@ -1,6 +1,6 @@
 import { digest } from '../../kube/json.js';
 import type { Kube } from '../../kube/kube.js';
-import { describeRef, refOf } from '../../kube/objects.js';
+import { describeRef, type KubeObject, refOf } from '../../kube/objects.js';
 import { rulesFor } from '../../rollout/plan/resolve-policy.js';
 import { hasKind } from '../../spec/errors.js';
 import { installOnlyFor } from '../apply/install-only.js';
@@ -73,9 +73,13 @@ export function configChanges(next: NextRevision, [deployed, ...unfinished]: Ear
 
   // An install-only object is not written, whatever the chart renders.
   const written = next.render.objects.filter((object) => !installOnlyFor(object, options));
-  const now = contentIn({ ...next.render, objects: written }, namespace);
+  const workloads = workloadsIn(next.render, namespace);
+  const inUse = new Set(
+    workloads.flatMap(({ spec, metadata }) => configUsedBy(spec.template.spec, metadata.namespace)),
+  );
+  const now = contentIn({ ...next.render, objects: written }, namespace, inUse);
   const contents = new Map(
-    [deployed, ...unfinished].map((one) => [one, one.render && contentIn(one.render, namespace)]),
+    [deployed, ...unfinished].map((one) => [one, one.render && contentIn(one.render, namespace, inUse)]),
   );
   const changedSince = (earlier: EarlierRevision, used: string[]): string[] =>
     used.filter((key) => contents.get(earlier)?.get(key) !== now.get(key));
@@ -83,7 +87,7 @@ export function configChanges(next: NextRevision, [deployed, ...unfinished]: Ear
     deployed.render && workloadsIn(deployed.render, namespace).map((one) => [keyOf(refOf(one)), one]),
   );
 
-  for (const workload of workloadsIn(next.render, namespace)) {
+  for (const workload of workloads) {
     const key = keyOf(refOf(workload));
     const used = [...new Set(configUsedBy(workload.spec.template.spec, workload.metadata.namespace))];
     const own = used.filter((one) => now.has(one));
@@ -112,8 +116,13 @@ export function configChanges(next: NextRevision, [deployed, ...unfinished]: Ear
 }
 
 /** Moving a value between a Secret's `stringData` and its `data` is no change. */
-function contentIn(render: Render, namespace: string): Map<string, string> {
-  const [objects, hooks] = [render.objects.map(foldStringData), render.hooks.map(foldStringData)];
+function contentIn(render: Render, namespace: string, inUse: Set<string>): Map<string, string> {
+  const isInUse = ({ kind, metadata }: KubeObject): boolean =>
+    inUse.has(`${kind}/${metadata.namespace || namespace}/${metadata.name}`);
+  const [objects, hooks] = [
+    render.objects.filter(isInUse).map(foldStringData),
+    render.hooks.filter(isInUse).map(foldStringData),
+  ];
   return configIn({ ...render, objects, hooks }, namespace);
 }
 
