@@ -14,6 +14,7 @@ import { needsOf, type StackRelease } from '../spec/stack.js';
 import { mayChange, type PlannedRelease } from '../spec/stack-report.js';
 import { type Earlier, looksAtEarlier, readsCluster, recordingLookups, splitUnserved } from './depend.js';
 import { allOrProblems } from './problems.js';
+import { SharedReads } from './shared-reads.js';
 
 export interface ReleaseToPlan extends StackRelease {
   label: string;
@@ -58,20 +59,9 @@ export async function planReleases(given: ReleaseToPlan[], { brief = false } = {
   return checked.map(({ plan, unchecked, draft }) => ({ plan, unchecked, draft }));
 }
 
-/** The releases of one cluster ask for its version and its kinds once. */
 function sharingReads(releases: ReleaseToPlan[]): ReleaseToPlan[] {
-  const shared = new Map<string | undefined, Partial<Kube>>();
-  return releases.map(({ kube, ...release }) => {
-    const { cluster } = release.apply;
-    if (!shared.has(cluster))
-      shared.set(cluster, { version: once(() => kube.version()), discover: once(() => kube.discover()) });
-    return { ...release, kube: Object.assign(Object.create(kube) as Kube, shared.get(cluster)) };
-  });
-}
-
-function once<T>(read: () => Promise<T>): () => Promise<T> {
-  let result: Promise<T> | undefined;
-  return () => (result ??= read());
+  const byContext = new Map(releases.map(({ kube }) => [kube.context, new SharedReads()]));
+  return releases.map(({ kube, ...release }) => ({ ...release, kube: byContext.get(kube.context)!.through(kube) }));
 }
 
 async function checkRelease(release: ReleaseToPlan, needs: Promise<Checked[]>, how: HowToPlan): Promise<Checked> {

@@ -2,7 +2,7 @@ import { hash } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
 import { LRUCache } from 'lru-cache';
 import * as z from 'zod';
-import { retryOnConflict } from '../../kube/errors.js';
+import { hasStatus, retryOnConflict } from '../../kube/errors.js';
 import type { Kube } from '../../kube/kube.js';
 import {
   type KubeObject,
@@ -38,6 +38,7 @@ import {
   storeWrite,
   unpack,
 } from './format.js';
+import { lastSeen, noteSeen } from './last-seen.js';
 import { signatureFor, verifySignature } from './signature.js';
 
 const leaseName = z.object({ namespace: z.string(), name: z.string() });
@@ -154,9 +155,16 @@ export async function listRevisions(
   return heads.sort((a, b) => (key(a) === key(b) ? a.revision - b.revision : key(a) < key(b) ? -1 : 1));
 }
 
-async function readRevision(kube: Kube, ref: RevisionRef): Promise<{ current: Revision; secret: StoredSecret }> {
+type Stored = { current: Revision; secret: StoredSecret };
+
+async function readRevision(kube: Kube, ref: RevisionRef): Promise<Stored> {
   const secret = await kube.get<StoredSecret>(headRef(ref));
   if (!secret) throw new PawlError('failed', `${describeRelease(ref)} has no revision ${ref.revision}`);
+  noteSeen(kube, secret);
+  return verified(kube, secret);
+}
+
+async function verified(kube: Kube, secret: StoredSecret): Promise<Stored> {
   const revision = await decodeRevision(secret);
   return { current: { ...revision, signature: await verifySignature(kube, revision, secret) }, secret };
 }
@@ -187,21 +195,51 @@ export function changeRevision(
       const stored = await readRevision(kube, ref);
       return { ...stored, requested: await change(stored.current) };
     },
-    async ({ current, secret, requested }) => {
-      const changes = Object.entries(requested).filter(
-        ([key, value]) =>
-          (value !== undefined || key === 'holder') && !isDeepStrictEqual(value, current[key as keyof Revision]),
-      );
-      if (changes.length === 0) return current;
-      const changed: Revision = { ...current, ...Object.fromEntries(changes) };
-      const next = { ...changed, updatedAt: requested.updatedAt ?? updatedAtAfter(current, changed.state) };
-      const { metadata, data } = await encodeRevision(next);
-      const signature = await signatureFor(kube, next, secret.metadata.uid);
-      const annotations = { ...secret.metadata.annotations, ...metadata.annotations, ...signature };
-      await kube.replace({ ...withMetadata(secret, { annotations }), data }, storeWrite);
-      return next;
-    },
+    async ({ requested, ...stored }) => (await writeChanges(kube, stored, requested)) ?? stored.current,
   );
+}
+
+/**
+ * Like `changeRevision`, for a `change` that only computes. It first tries the revision as this process last saw it,
+ * which saves the read unless somebody has written since.
+ */
+export async function changeSeenRevision(
+  kube: Kube,
+  ref: RevisionRef,
+  change: (revision: Revision) => Partial<Revision>,
+): Promise<Revision> {
+  const secret = lastSeen(kube, headRef(ref));
+  const stored = secret && (await verified(kube, secret).catch(() => undefined));
+  // Only a fresh read can show that the change is refused, or that there is nothing to write.
+  const requested = stored && (await Promise.resolve(stored.current).then(change).catch(() => undefined));
+  try {
+    const written = requested && (await writeChanges(kube, stored, requested));
+    if (written) return written;
+  } catch (error) {
+    if (!hasStatus(error, 404, 409, 422)) throw error;
+  }
+  return changeRevision(kube, ref, change);
+}
+
+/** Undefined if there is nothing to write. */
+async function writeChanges(
+  kube: Kube,
+  { current, secret }: Stored,
+  requested: Partial<Revision>,
+): Promise<Revision | undefined> {
+  const changes = Object.entries(requested).filter(
+    ([key, value]) =>
+      (value !== undefined || key === 'holder') && !isDeepStrictEqual(value, current[key as keyof Revision]),
+  );
+  if (changes.length === 0) return undefined;
+  const changed: Revision = { ...current, ...Object.fromEntries(changes) };
+  const next = { ...changed, updatedAt: requested.updatedAt ?? updatedAtAfter(current, changed.state) };
+  const { metadata, data } = await encodeRevision(next);
+  const signature = await signatureFor(kube, next, secret.metadata.uid);
+  const annotations = { ...secret.metadata.annotations, ...metadata.annotations, ...signature };
+  const replacement = { ...withMetadata(secret, { annotations }), data } as StoredSecret;
+  noteSeen(kube, { ...replacement, metadata: (await kube.replace(replacement, storeWrite)).metadata });
+  return next;
 }
 
 /** `updatedAt` is when the revision was deployed or failed. Later changes to the record keep that time. */

@@ -7,7 +7,7 @@ import { defaultHistoryMax, isRepair } from '../../spec/names.js';
 import { hookMarksFor } from '../apply/record-hooks.js';
 import type { Revision, RevisionHead, RevisionRef } from '../revision/revision.js';
 import { trimHistory } from './cleanup.js';
-import { changeRevision, describeRelease, failedRunOf, listRevisions } from './heads.js';
+import { changeRevision, changeSeenRevision, describeRelease, failedRunOf, listRevisions } from './heads.js';
 import { assertSignedIfRequired } from './signature.js';
 
 type RevisionChange = Partial<Pick<Revision, 'state' | 'inventory' | 'marks' | 'description' | 'failedRun'>>;
@@ -65,13 +65,14 @@ export function withLease({ workflowId, runId }: LockHolder, lease: LockHolder['
   return lease ? { workflowId, runId, lease } : { workflowId, runId };
 }
 
+/** `change` may run more than once, and on a revision that is out of date. */
 export function updateRevision(
   kube: Kube,
   ref: RevisionRef,
   holder: LockHolder,
   change: (revision: Revision) => RevisionChange,
 ): Promise<Revision> {
-  return changeRevision(kube, ref, (current) => {
+  return changeSeenRevision(kube, ref, (current) => {
     if (!isLockedBy(current, holder)) throw lockLost(ref);
     return change(current);
   });
@@ -106,7 +107,7 @@ export async function finishRevision(
   // Trims before unlocking, so that no rollback can be reading a revision that is being deleted.
   const heads = await trimHistory(kube, ref, historyMax, (latest) => isLockedBy(latest, holder));
 
-  const revision = await changeRevision(kube, ref, (current) => {
+  const revision = await changeSeenRevision(kube, ref, (current) => {
     if (isLockedBy(current, holder)) return { ...change, holder: undefined };
     // An earlier attempt made this write, and its response was lost.
     if (current.state === change.state || current.state === 'superseded') return {};
@@ -122,7 +123,7 @@ export async function finishRevision(
   );
   await Promise.all(
     stale.map((head) =>
-      changeRevision(kube, head, ({ state, updatedAt }) => ({ state: settled(state), holder: undefined, updatedAt })),
+      changeSeenRevision(kube, head, ({ state, updatedAt }) => ({ state: settled(state), holder: undefined, updatedAt })),
     ),
   );
   return revision;

@@ -270,3 +270,24 @@ test.concurrent('format 1 is read, and a newer format is refused by name', async
     });
   }
 });
+
+test.concurrent(
+  'a write needs no read after the last one, and never trusts that nobody has written since',
+  async ({ namespace, defer, expect }) => {
+    const { proxy, other } = await otherWorker(defer);
+    const head = await record(namespace, 1, { on: other });
+    const mark = (on: Kube, name: string) =>
+      store.updateRevision(on, head, a, ({ marks }) => ({ marks: { ...marks, [name]: 'yes' } }));
+    await mark(other, 'first');
+    proxy.requests.length = 0;
+    await mark(other, 'second');
+    expect(proxy.requests.map(({ method }) => method)).toEqual(['PUT']);
+
+    await mark(kube, 'elsewhere');
+    expect(Object.keys((await mark(other, 'third')).marks)).toEqual(['first', 'second', 'elsewhere', 'third']);
+
+    // By what this worker has last seen, it has the lock and there is nothing to write.
+    await store.unlockRelease(kube, head);
+    expect((await failureOf(mark(other, 'third'))).message).toContain('lost the lock');
+  },
+);

@@ -1,0 +1,56 @@
+
+import type { Kube } from '../kube/kube.js';
+import type { LiveObject, ObjectRef } from '../kube/objects.js';
+import { PawlError } from '../spec/errors.js';
+
+/** After this many reads of one kind in one namespace, a list is cheaper. */
+const maxGetsByName = 4;
+/** A namespace with more of a kind than this is not listed. */
+const maxListed = 500;
+
+/**
+ * What the releases of one check ask of one cluster, asked once: its version, its kinds, and the metadata of objects.
+ * It ends with the check, which writes nothing.
+ */
+export class SharedReads {
+  private readonly answers = new Map<string, Promise<unknown>>();
+  private readonly gets = new Map<string, number>();
+
+  through(kube: Kube): Kube {
+    const overrides: Partial<Kube> = {
+      version: () => this.once('version', () => kube.version()),
+      discover: () => this.once('discover', () => kube.discover()),
+      get: <T extends LiveObject>(ref: ObjectRef, options?: { metadataOnly?: boolean }) =>
+        options?.metadataOnly ? (this.metadataOf(kube, ref) as Promise<T | undefined>) : kube.get<T>(ref, options),
+    };
+    return Object.assign(Object.create(kube) as Kube, overrides);
+  }
+
+  private async metadataOf(kube: Kube, ref: ObjectRef): Promise<LiveObject | undefined> {
+    const { apiVersion, kind, namespace, name } = ref;
+    const group = `${apiVersion} ${kind} ${namespace}`;
+    const count = (this.gets.get(group) ?? 0) + 1;
+    this.gets.set(group, count);
+    const listed = namespace && count > maxGetsByName ? await this.once(group, () => listAll(kube, ref)) : undefined;
+    return listed ? listed.get(name) : this.once(`${group} ${name}`, () => kube.get(ref, { metadataOnly: true }));
+  }
+
+  private once<T>(question: string, ask: () => Promise<T>): Promise<T> {
+    if (!this.answers.has(question)) this.answers.set(question, ask());
+    return this.answers.get(question) as Promise<T>;
+  }
+}
+
+/** Undefined unless it is the whole list, since only that proves an object absent. A role may allow get and not list. */
+async function listAll(
+  kube: Kube,
+  { apiVersion, kind, namespace }: ObjectRef,
+): Promise<Map<string, LiveObject> | undefined> {
+  try {
+    const { items, token } = await kube.listPage({ apiVersion, kind, namespace, metadataOnly: true }, maxListed);
+    return token ? undefined : new Map(items.map((item) => [item.metadata.name, item]));
+  } catch (error) {
+    if (error instanceof PawlError) return undefined;
+    throw error;
+  }
+}

@@ -1,0 +1,31 @@
+import { SharedReads } from '../../src/stack/shared-reads.js';
+import { connectKube } from '../release/direct.js';
+import { startFaultProxy } from '../support/fault-proxy.js';
+import { applyObjects, test } from '../support/index.js';
+
+test.concurrent(
+  'many reads of one kind share a list, unless it is forbidden or cut short',
+  async ({ namespace, defer, expect }) => {
+    const proxy = await startFaultProxy();
+    defer(proxy.close);
+    const kube = await connectKube(proxy.kubeconfig);
+    const kind = { apiVersion: 'v1', kind: 'ConfigMap' };
+    const names = [...'abcdefgh'];
+    await applyObjects(['a', 'g', 'h'].map((name) => ({ ...kind, metadata: { name } })), { namespace });
+    const read = async () => {
+      proxy.requests.length = 0;
+      const shared = new SharedReads();
+      const found = await Promise.all(
+        names.map((name) => shared.through(kube).get({ ...kind, namespace, name }, { metadataOnly: true })),
+      );
+      const requests = proxy.requests.filter(({ path }) => path.includes('/configmaps')).length;
+      return [found.flatMap((object) => object?.metadata.name ?? []).join(''), requests];
+    };
+
+    expect(await read()).toEqual(['agh', 5]);
+    proxy.inject({ path: /configmaps$/, times: 1, fault: 403 });
+    expect(await read()).toEqual(['agh', 9]);
+    proxy.inject({ path: /configmaps$/, times: 1, before: ({ query }) => query.set('limit', '1') });
+    expect(await read()).toEqual(['agh', 9]);
+  },
+);
