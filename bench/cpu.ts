@@ -28,11 +28,12 @@ async function sandboxProcess(program: string, dir: string): Promise<number> {
 /** The CPU time of each process while one command changes every object. */
 export async function cpuTable({ sandbox }: Services, rounds: number, cases: Cases): Promise<string> {
   if (!sandbox) throw new Error('The part cpu needs the sandbox');
-  const { server, workers } = (await pawlOk(['local', 'status', '-o', 'json'])).json();
+  const { server, workers, commandServer } = (await pawlOk(['local', 'status', '-o', 'json'])).json();
   const meter = (pid: number) => () => cpuSeconds(pid);
   const meters: Record<string, () => number> = {
     Wall: () => performance.now() / 1000,
-    Command: () => cpuSeconds(process.pid, 'children'),
+    Command: () =>
+      cpuSeconds(process.pid, 'children') + cpuSeconds(commandServer.pid) + cpuSeconds(commandServer.pid, 'children'),
     Worker: meter(workers[0].pid),
     Temporal: meter(server.pid),
     'API server': meter(await sandboxProcess('kube-apiserver', sandbox.dir)),
@@ -56,7 +57,7 @@ export async function cpuTable({ sandbox }: Services, rounds: number, cases: Cas
 }
 
 export const oneRelease: Cases = async (measure) => {
-  for (const count of [100, 1000]) {
+  for (const count of [15, 1000]) {
     for (const name of ['pawl', 'floor', 'helm'] as const) {
       const namespace = await newNamespace();
       await tools[name](namespace, bulk(count, 'stamp=a'));

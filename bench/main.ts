@@ -9,6 +9,7 @@ import { actions } from './actions.js';
 import { aStack, cpuTable, oneRelease } from './cpu.js';
 import { namespaces, type Row } from './measure.js';
 import { hundred, publicChart, tenThousand, thousand } from './releases.js';
+import { small } from './small.js';
 import { tenReleases } from './stack.js';
 import { fifty, fiveHundredPods, help, reactions } from './worker.js';
 import { zones } from './zones.js';
@@ -27,6 +28,7 @@ const chart = flags.chart && resolve(process.env.INIT_CWD ?? '.', flags.chart);
 // From light to heavy, since each leaves its objects in the cluster.
 const parts = new Map<string, (dir: string) => AsyncGenerator<Row>>([
   ['help', help],
+  ['small', (dir) => small(dir, rounds)],
   ['100', () => hundred(rounds)],
   ['reactions', (dir) => reactions(dir, rounds)],
   ['stack', (dir) => tenReleases(dir, rounds)],

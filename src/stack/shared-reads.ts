@@ -1,4 +1,3 @@
-
 import type { Kube } from '../kube/kube.js';
 import type { LiveObject, ObjectRef } from '../kube/objects.js';
 import { PawlError } from '../spec/errors.js';

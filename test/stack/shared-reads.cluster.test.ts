@@ -11,7 +11,10 @@ test.concurrent(
     const kube = await connectKube(proxy.kubeconfig);
     const kind = { apiVersion: 'v1', kind: 'ConfigMap' };
     const names = [...'abcdefgh'];
-    await applyObjects(['a', 'g', 'h'].map((name) => ({ ...kind, metadata: { name } })), { namespace });
+    await applyObjects(
+      ['a', 'g', 'h'].map((name) => ({ ...kind, metadata: { name } })),
+      { namespace },
+    );
     const read = async () => {
       proxy.requests.length = 0;
       const shared = new SharedReads();

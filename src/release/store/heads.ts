@@ -211,7 +211,11 @@ export async function changeSeenRevision(
   const secret = lastSeen(kube, headRef(ref));
   const stored = secret && (await verified(kube, secret).catch(() => undefined));
   // Only a fresh read can show that the change is refused, or that there is nothing to write.
-  const requested = stored && (await Promise.resolve(stored.current).then(change).catch(() => undefined));
+  const requested =
+    stored &&
+    (await Promise.resolve(stored.current)
+      .then(change)
+      .catch(() => undefined));
   try {
     const written = requested && (await writeChanges(kube, stored, requested));
     if (written) return written;

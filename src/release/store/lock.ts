@@ -123,7 +123,11 @@ export async function finishRevision(
   );
   await Promise.all(
     stale.map((head) =>
-      changeSeenRevision(kube, head, ({ state, updatedAt }) => ({ state: settled(state), holder: undefined, updatedAt })),
+      changeSeenRevision(kube, head, ({ state, updatedAt }) => ({
+        state: settled(state),
+        holder: undefined,
+        updatedAt,
+      })),
     ),
   );
   return revision;
