@@ -81,12 +81,12 @@ async function countActions(metricsPort: number, namespace: string): Promise<Map
 const sum = (counts: Map<string, number>, type = '') =>
   [...counts].reduce((total, [each, count]) => total + (each.includes(type) ? count : 0), 0);
 
-/** Counts what each kind of wait costs on a shared server. It times nothing, so a busy machine does not matter. */
+/** Counts what each kind of wait costs on a shared server. It times nothing, so it needs no idle machine. */
 export async function* actions(dir: string): AsyncGenerator<Row> {
   const all = waits(dir, (await buildRelease(releases.find(({ version }) => version === '0.1.0')!)).cli);
   const metricsPort = await freePort();
   const args = ['--metrics-port', String(metricsPort), ...all.flatMap((_, index) => ['--namespace', `wait${index}`])];
-  const server = await launchTemporal(dir, { inMemory: true, args });
+  const server = await launchTemporal(dir, { args });
   const cleanUps: (() => Promise<unknown>)[] = [server.kill];
 
   async function begin(wait: Wait, TEMPORAL_NAMESPACE: string) {
@@ -128,13 +128,15 @@ export async function* actions(dir: string): AsyncGenerator<Row> {
       return { work: 'Temporal actions to restart three pods, each healthy after 5 s', pawl };
     }
     if (!follower.alive()) throw failure();
+    const began = performance.now();
     await sleep(settleMs);
-    const first = await count();
+    // A busy server may answer long after it was asked.
+    const [first, firstAt] = [await count(), performance.now() - began];
     await sleep(sampleMs);
-    const last = await count();
+    const [last, lastAt] = [await count(), performance.now() - began];
     if (!follower.alive()) throw failure();
     const inAnHour = (type?: string) =>
-      Math.round(sum(first, type) + ((sum(last, type) - sum(first, type)) * (hourMs - settleMs)) / sampleMs);
+      Math.round(sum(first, type) + ((sum(last, type) - sum(first, type)) * (hourMs - firstAt)) / (lastAt - firstAt));
     const pawl = `${inAnHour()}, of which ${inAnHour('Heartbeat')} heartbeats`;
     const row = { work: `Temporal actions in an hour's wait for ${wait.name}`, pawl };
     return wait.cli ? row : { ...row, target: `under ${target}`, met: inAnHour() < target };
