@@ -61,6 +61,11 @@ test('an old decision drains, stops and asks no pod, and a leader is asked three
   const stop = async (step: any) => (await retried(() => activities.stopPod(activity, request(step)))).result;
   const handOver = async (step: any) => (await retried(() => activities.handOver(activity, request(step)))).result;
 
+  const withRules = (step: any, rules: object) => ({
+    ...request(step),
+    plan: { ...plan, targets: plan.targets.map((target) => ({ ...target, rules: { ...target.rules, ...rules } })) },
+  });
+
   const drain = await next();
   elect('db-1');
   await runHook(drain);
@@ -71,9 +76,16 @@ test('an old decision drains, stops and asks no pod, and a leader is asked three
   elect('db-0');
   expect([follower.kind, follower.pod, await stop(follower)]).toEqual(['stop', 'db-0', false]);
   elect('db-1');
+  // The step is still right, but the gates were not watched for stableFor just before it.
+  expect(await activities.stopPod(activity, withRules(await next(), { stableFor: '1s' }))).toBe(false);
   expect(await stop(await next())).toBe(true);
   await runHook(await next());
   expect(newEvents()).toEqual(['db-0 drain', 'db-0 undrain']);
+
+  const unreadable = { prometheus: { service: `${namespace}/absent`, query: 'errors', atMost: 1 } };
+  for (const rules of [{ stableFor: '1s' }, { gates: [unreadable] }]) {
+    expect(await activities.handOver(activity, withRules(await next(), rules))).toEqual({ asked: false });
+  }
 
   for (const tries of [0, 1, 2]) {
     const step = await next();
