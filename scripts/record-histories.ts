@@ -64,7 +64,9 @@ async function keep(name: string, workflowId: string, { halfway = true } = {}): 
   const text = await output('temporal', ['workflow', 'show', '--workflow-id', workflowId, '--output', 'json']);
   const { events } = JSON.parse(text, (key, value) => (key === 'stackTrace' ? undefined : anonymous(key, value)));
   const pack = (some: unknown[]) => gzipSync(JSON.stringify({ events: some }, null, 1), { level: 9 });
-  const decoded = JSON.stringify(events, (key, value) => (key === 'data' ? atob(value) : value));
+  // A local activity's marker has a `data` too, which is a list of payloads.
+  const isPayload = (key: string, value: unknown) => key === 'data' && typeof value === 'string';
+  const decoded = JSON.stringify(events, (key, value) => (isPayload(key, value) ? atob(value) : value));
   const local = [projectRoot, services.dir, `${tmpdir()}/`, `@${hostname()}`].find((word) => decoded.includes(word));
   if (local) throw new Error(`The history of ${name} holds ${local}.`);
   files[`${name}.json.gz`] = pack(events);
