@@ -1,8 +1,11 @@
 // Each activity costs Temporal three transactions, which is more than the writes of a small release. So one activity
 // takes as many of its steps as it can, and the workflow takes those that are left one by one.
 import type { QuickOutcome, Stage } from '../../spec/changes.js';
-import { isPermanent } from '../../spec/errors.js';
+import { isPermanent, isTransient } from '../../spec/errors.js';
+import { byKey } from '../identity.js';
 import { assertLocked, type ReleaseLock } from '../lock.js';
+import { storedObjects } from '../revision/load-manifest.js';
+import type { Revision } from '../revision/revision.js';
 import { loadRevision } from '../store/heads.js';
 import { isLockedBy } from '../store/lock.js';
 import { type FinishOptions, finishRelease } from './finish.js';
@@ -22,8 +25,7 @@ export async function applyAtOnce(lock: ReleaseLock, options: QuickOptions): Pro
   const { stages, finish } = options;
   const stored = await loadRevision(kube, ref);
   // An earlier attempt has got to its end. `finishRelease` tells that from a lost lock.
-  if (finish && !isLockedBy(stored, holder) && !stored.inventory.some(({ pendingWrite }) => pendingWrite))
-    return { applied: stages, deferred: 0 };
+  if (finish && !isLockedBy(stored, holder) && (await isWritten(lock, stored))) return { applied: stages, deferred: 0 };
   assertLocked(lock, stored);
 
   const outcome: QuickOutcome = { applied: [], deferred: 0 };
@@ -37,7 +39,11 @@ export async function applyAtOnce(lock: ReleaseLock, options: QuickOptions): Pro
           // A pause between two stages stops the second, as it does between two activities.
           await activity.leases?.assertMayWrite();
         }
-        const deferred = await writer.write({ ...options, stage });
+        const deferred = await writer.write({ ...options, stage }).catch((error: unknown) => {
+          // A later stage that must be tried again gets its own step, so that the status names it.
+          if (outcome.applied.length === 0 || !isTransient(error) || activity.signal.aborted) throw error;
+        });
+        if (deferred === undefined) return;
         outcome.deferred = stage === 'resources' ? 0 : outcome.deferred + deferred;
         outcome.applied.push(stage);
       }
@@ -49,4 +55,10 @@ export async function applyAtOnce(lock: ReleaseLock, options: QuickOptions): Pro
   if (!finish || outcome.deferred > 0 || outcome.applied.length < stages.length) return outcome;
   // A failure to record the revision is no reason to roll it back, so it is left for that step to meet and report.
   return { ...outcome, warnings: await finishRelease(lock, finish, writer.revision).catch(() => undefined) };
+}
+
+/** The inventory may also list writes that this revision never makes, such as a failed revision's hooks. */
+async function isWritten({ kube }: ReleaseLock, revision: Revision): Promise<boolean> {
+  const entries = byKey(revision.inventory);
+  return (await storedObjects(kube, revision)).every(({ key }) => !entries.get(key)?.pendingWrite);
 }

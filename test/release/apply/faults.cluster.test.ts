@@ -1,3 +1,4 @@
+import { loadRevision } from '../../../src/release/store/heads.js';
 import { as } from '../../kube/fixtures.js';
 import { chart, until } from '../../support/index.js';
 import { deployment, hook, listed, object, settings, test } from '../fixtures.js';
@@ -44,6 +45,36 @@ test.concurrent(
     expect((await release.live(deployment('web'))).spec.minReadySeconds).toBe(1);
     expect(await release.live(settings('old'))).toBeUndefined();
     expect(await release.states()).toEqual(['1 superseded', '2 deployed']);
+  },
+);
+
+test.concurrent(
+  "a stage that is tried again is named, and a failed revision's hook does not make a crash look like a lost lock",
+  async ({ releaseOn, startWorker, proxy, kube, namespace, expect }) => {
+    const worker = await startWorker({ kubeconfig: proxy.kubeconfig });
+    const release = releaseOn({ taskQueue: worker.taskQueue });
+    const objects = (a: string) => [settings('a', { a }), deployment('web')];
+
+    const outage = proxy.inject({ write: true, path: '/deployments/web', fault: 503 });
+    const install = await release.start(objects('1'), { wait: false });
+    const { steps } = await until(async () => {
+      const status = await install.status();
+      return status.waitingFor?.includes('trying again') && status.steps[2]?.state === 'running' && status;
+    });
+    expect(steps.slice(1, 3)).toMatchObject([{ name: 'configuration', state: 'done' }, { name: 'workloads' }]);
+    outage.remove();
+    await install.result();
+
+    const refusal = proxy.inject({ write: true, path: '/configmaps/a', fault: 403 });
+    expect((await release.attempt([...objects('2'), hook(settings('after'), 'post-upgrade')])).state).toBe('failed');
+    refusal.remove();
+    const crash = proxy.inject({ method: 'PUT', path: '/secrets/pawl.app.v1', times: 1, after: () => worker.restart() });
+    const { state, error } = await release.attempt(objects('3'), { wait: false });
+
+    const { inventory } = await loadRevision(kube, { namespace, release: 'app', revision: 3 });
+    expect(inventory.filter(({ pendingWrite }) => pendingWrite)).toMatchObject([{ name: 'after' }]);
+    expect([crash.hits(), state, error]).toEqual([1, 'succeeded', undefined]);
+    expect(await release.states()).toEqual(['1 superseded', '2 failed', '3 deployed']);
   },
 );
 
