@@ -184,6 +184,8 @@ class Attempt implements ActivityContext {
   sendHeartbeat(): void {
     this.checkedAt = this.lastHeartbeatAt = performance.now();
     this.charge();
+    // The SDK logs a warning for each heartbeat of a local activity.
+    if (this.context.info.isLocal) return;
     const { heartbeat, clocks, schedule } = this;
     this.context.heartbeat({ ...heartbeat, clocks, keepAliveMs: schedule.keepAliveMs } satisfies TimedHeartbeat);
   }
