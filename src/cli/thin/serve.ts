@@ -3,7 +3,7 @@ import { once } from 'node:events';
 import { rmSync, statSync } from 'node:fs';
 import { createServer, type Server, type Socket } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { forgetReleases } from '../../client/warm.js';
+import { forgetClusters } from '../../client/warm.js';
 import { isStopped } from '../../local/command-server.js';
 import { commandSocket } from '../../local/command-socket.js';
 import { ownProcessChannel } from '../../runtime/own-process.js';
@@ -105,7 +105,7 @@ class CommandServer {
   private async settle({ cli }: Invocation, undo: () => void): Promise<void> {
     await cli.close();
     undo();
-    forgetReleases();
+    forgetClusters();
     const count = (): number => process.getActiveResourcesInfo().length - this.sockets.size;
     for (const deadline = Date.now() + settleTimeoutMs; count() > this.idleResources.length; await sleep(2)) {
       if (Date.now() > deadline) process.exit();

@@ -10,6 +10,10 @@ const maxConcurrentNodes = 16;
 /** Zones are read at every poll, and a node hardly ever changes its own. */
 const nodeLabels = new LRUCache<string, Labels>({ max: 5000, ttl: 30_000 });
 
+export function forgetNodeLabels(): void {
+  nodeLabels.clear();
+}
+
 /** Each pod's zone: its own label, or else its node's. Undefined if neither has it, or the node may not be read. */
 export function zonesOf(kube: Kube, pods: Pod[], label: string): Promise<(string | undefined)[]> {
   return findZones(pods, label, async (node) => {
