@@ -54,7 +54,12 @@ export class AuditTrail {
   /** Has an activity that runs anyway write the waiting entries. Those that it does not write get their own. */
   async carry<T extends { isRecorded: boolean }>(work: (request?: AuditRequest) => Promise<T>): Promise<T> {
     const { subject } = this;
-    if (!subject || !this.isIdle() || this.unwritten.length === 0) return work();
+    if (!subject || this.unwritten.length === 0) return work();
+    if (!this.isIdle()) {
+      // The write that is under way may have begun before these entries came.
+      this.flush();
+      return work();
+    }
     const entries = [...this.unwritten];
     try {
       const outcome = await work({ subject, entries });

@@ -68,7 +68,12 @@ test.concurrent(
     const refusal = proxy.inject({ write: true, path: '/configmaps/a', fault: 403 });
     expect((await release.attempt([...objects('2'), hook(settings('after'), 'post-upgrade')])).state).toBe('failed');
     refusal.remove();
-    const crash = proxy.inject({ method: 'PUT', path: '/secrets/pawl.app.v1', times: 1, after: () => worker.restart() });
+    const crash = proxy.inject({
+      method: 'PUT',
+      path: '/secrets/pawl.app.v1',
+      times: 1,
+      after: () => worker.restart(),
+    });
     const { state, error } = await release.attempt(objects('3'), { wait: false });
 
     const { inventory } = await loadRevision(kube, { namespace, release: 'app', revision: 3 });

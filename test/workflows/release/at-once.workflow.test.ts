@@ -1,6 +1,6 @@
 import { describe, test } from 'vitest';
 import { useWorker } from '../scenario.js';
-import { applyInput, applyPlan, failing, inTurn, stages, type StandIns, stoppedBy } from '../stand-ins.js';
+import { applyInput, applyPlan, blocked, failing, inTurn, stages, type StandIns, stoppedBy } from '../stand-ins.js';
 
 const start = useWorker();
 const small = { isSmall: true, stages: stages('configuration', 'workloads') };
@@ -59,6 +59,26 @@ describe.concurrent('a small release', () => {
     expect(status).toMatchObject({ state: 'failed', result: { rolledBackTo: 1 } });
     expect(status.error!.message).toContain('Deployment api: denied');
     expect(statesOf(status).slice(1, 3)).toEqual(['configuration done', 'workloads failed']);
+  });
+
+  test('audits a rollback as it begins, though an earlier entry is still being written', async ({ expect }) => {
+    const [audit, readiness] = [blocked(), blocked<object>()];
+    const run = await apply(
+      { isSmall: undefined, rollsBack: true },
+      {
+        applyStage: failing('denied'),
+        recordAudit: audit,
+        prepareRollback: applyPlan({ ...small, revision: 3, from: 1, awaitsReadiness: true }),
+        awaitReadiness: readiness,
+      },
+    );
+    await run.untilCalled('awaitReadiness');
+    audit.finish();
+    await run.untilCalled('recordAudit', 2);
+
+    expect(run.inputs('recordAudit')[1].entries).toMatchObject([{ action: 'rollback' }]);
+    readiness.finish({ count: 1 });
+    expect(await run.outcome()).toMatchObject({ state: 'failed', result: { rolledBackTo: 1 } });
   });
 
   test('is not rolled back if only its record fails', async ({ expect }) => {
