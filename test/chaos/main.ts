@@ -1,67 +1,120 @@
-// npm run chaos -- --seed N --runs N. See docs/testing.md.
-import { parseArgs } from 'node:util';
-import pLimit from 'p-limit';
+// npm run chaos. See docs/testing.md.
+import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { buildRelease } from '../compat/released-build.js';
+import { lab } from '../support/cluster.js';
 import { projectRoot } from '../support/paths.js';
+import { git, releases } from '../support/releases.js';
 import { writeFile } from '../support/scratch.js';
 import { setStage } from '../support/stage.js';
+import { launchWorker } from '../support/worker.js';
 import { check } from './checker.js';
-import { chaosRun } from './run.js';
-import type { Subject } from './script.js';
-
-const usage =
-  'usage: npm run chaos -- [--seed N] [--runs N] [--parallel N] [--faults N] [--every-write] [--subject pawl|ungated|helm]';
-const number = (byDefault: number) => ({ type: 'string', default: String(byDefault) }) as const;
-
-function readFlags() {
-  try {
-    const { values } = parseArgs({
-      options: {
-        ...{ seed: number(1), runs: number(1), parallel: number(2), faults: number(4) },
-        'every-write': { type: 'boolean', default: false },
-        subject: { type: 'string', default: 'pawl' },
-      },
-    });
-    const numbers = [values.seed, values.runs, values.parallel, values.faults];
-    const valid = numbers.every((text) => /^\d+$/.test(text)) && +values.runs > 0 && +values.parallel > 0;
-    if (valid && ['pawl', 'ungated', 'helm'].includes(values.subject)) return values;
-  } catch {
-    // The usage line says it better.
-  }
-  console.error(usage);
-  process.exit(2);
-}
+import { apiRestarted } from './faults/index.js';
+import { readFlags } from './flags.js';
+import { trackOutages } from './outages.js';
+import { describe, readResults, type Result, saveResult, summarize } from './results.js';
+import { chaosRun, type RunOptions } from './run.js';
+import { subjectNames, subjects } from './subjects/index.js';
 
 const flags = readFlags();
-const subject = flags.subject as Subject;
+const { tool, kinds } = flags;
 const everyWrite = flags['every-write'];
-const only = everyWrite
-  ? ['install', 'upgrade']
-  : subject === 'pawl'
-    ? undefined
-    : ['install', 'upgrade', 'bad upgrade'];
-const faults = everyWrite || subject !== 'pawl' ? 0 : Number(flags.faults);
+const isControl = tool === 'helm' || tool === 'ungated';
+const faults = flags.faults ?? (tool === 'pawl' ? 4 : 0);
+const only = everyWrite ? ['install', 'upgrade'] : isControl ? ['install', 'upgrade', 'bad upgrade'] : undefined;
+const names = flags.subjects ?? subjectNames.filter((name) => (only ? name === 'release' : tool === 'pawl' || !subjects[name].isNew));
+const runs = flags.runs ?? (flags.minutes ? Infinity : names.length);
+const resultsFile = flags.results ?? join(projectRoot, `.cache/chaos/${Date.now()}.jsonl`);
 
-const { services, cleanUp } = await setStage({ worker: false });
-try {
-  if (!services.sandbox) throw new Error("Chaos runs read the pods' journal, so they need the sandbox.");
-  const seeds = Array.from({ length: Number(flags.runs) }, (_, index) => Number(flags.seed) + index);
-  const runs = await pLimit(Number(flags.parallel)).map(seeds, async (seed) => {
-    const say = (line: string) => console.log(`seed ${seed}: ${line}`);
-    const { evidence, struck } = await chaosRun({ seed, subject, faults, everyWrite, only, say });
-    const violations = check(evidence);
-    for (const { guarantee, what } of violations) say(`VIOLATES "${guarantee}": ${what}`);
-    if (violations.length > 0) say(`evidence in ${writeFile(projectRoot, `.cache/chaos-${seed}.json`, evidence)}`);
-    return { struck, violations };
-  });
+const startedAt = Date.now();
+const minutes = () => (Date.now() - startedAt) / 60_000;
+const ending = new AbortController();
+const isOver = () => ending.signal.aborted || minutes() >= (flags.minutes ?? Infinity);
+const outages = trackOutages();
+const tally = { faults: 0, runs: 0, violations: 0 };
 
-  const struck = runs
-    .flatMap((run) => run.struck)
-    .map((name) => name.replace(/^(before|after) .*/, 'crash $1 a write'));
-  for (const name of new Set(struck.toSorted()))
-    console.log(`${String(struck.filter((it) => it === name).length).padStart(5)}  ${name}`);
-  const violations = runs.flatMap((run) => run.violations).length;
-  console.log(`${subject}: ${runs.length} runs, ${struck.length} faults, ${violations} violations`);
-  process.exitCode = violations > 0 ? 1 : 0;
-} finally {
-  await cleanUp();
+/** Seeds in a row go through the subjects, and each round gives a subject the other engine. */
+function optionsFor(seed: number) {
+  const [round, index] = [Math.floor(seed / names.length), seed % names.length];
+  const byTurn = tool === 'pawl' && !everyWrite && (round + index) % 2 === 1;
+  return { seed, subject: names[index]!, background: flags.engine ? flags.engine === 'background' : byTurn };
 }
+
+async function runAndJudge(seed: number, commit: string, releasedCli?: string): Promise<void> {
+  const own = optionsFor(seed);
+  const say = (line: string) => console.log(`seed ${seed}, ${own.subject}: ${line}`);
+  const onCommand: RunOptions['onCommand'] = ({ name, code, expectedCode, faults: struck, ...times }, stderr) => {
+    const seconds = Math.round((times.endedAt - times.startedAt) / 1000);
+    say(`${name}: exit ${code} in ${seconds} s; ${struck.join(', ') || 'no faults'}`);
+    if (code !== expectedCode) say(stderr.split('\n').slice(-12).join('\n    '));
+    tally.faults += struck.length;
+  };
+  const result: Result = { ...own, tool, commit, commands: 0, faults: [], violations: [] };
+  try {
+    const evidence = await chaosRun({ ...own, tool, faults, kinds, everyWrite, only, releasedCli, outages, isOver, onCommand });
+    result.commands = evidence.operations.length;
+    result.faults = evidence.operations.flatMap((operation) => operation.faults);
+    result.violations = check(evidence);
+    result.violations.map(describe).forEach(say);
+    if (result.violations.length > 0) say(`evidence in ${writeFile(projectRoot, `.cache/chaos/${tool}-${seed}.json`, evidence)}`);
+  } catch (error) {
+    result.error = String(error);
+    say(`BROKE: ${(error as Error).stack}`);
+  }
+  tally.runs++;
+  tally.violations += result.violations.length;
+  if (result.commands > 0 || result.error) saveResult(resultsFile, result);
+}
+
+async function runAll(): Promise<void> {
+  // A cluster that was named may have other users.
+  const ownsCluster = !process.env.PAWL_TEST_KUBECONFIG;
+  const { services, cleanUp } = await setStage({ worker: false, inMemory: true });
+  const cleanUps: (() => unknown)[] = [cleanUp];
+  try {
+    const { sandbox, taskQueue } = services;
+    if (!sandbox) throw new Error("Chaos runs read the pods' journal, so they need the sandbox.");
+    const release = releases.at(-1)!;
+    const needsRelease = tool === 'released' || (tool === 'pawl' && !everyWrite && faults > 0);
+    const releasedCli = needsRelease ? (await buildRelease(release)).cli : undefined;
+    const commit = tool === 'released' ? release.commit : await git('rev-parse', 'HEAD');
+    const colleague = await launchWorker({ taskQueue, cli: tool === 'released' ? releasedCli : undefined });
+    cleanUps.unshift(colleague.kill);
+
+    const pause = (ms: number) => sleep(ms, true, { signal: ending.signal }).catch(() => false);
+    const restartApiServer = async () => {
+      if (!ownsCluster || everyWrite || faults === 0 || kinds?.includes(apiRestarted) === false) return;
+      while ((await pause(flags['restart-api-every'] * 1000)) && !isOver()) {
+        await outages.cause(() => lab(['restart-api'], sandbox));
+        console.log(`the API server is back from restart ${outages.count()}`);
+      }
+    };
+    const showProgress = async () => {
+      while (await pause(60_000)) {
+        const rate = Math.round(tally.faults / minutes());
+        console.log(`== ${minutes().toFixed(0)} min: ${tally.faults} faults (${rate} a minute), ${tally.runs} runs judged, ${tally.violations} violations`);
+      }
+    };
+    let next = 0;
+    const lane = async (_: unknown, index: number) => {
+      // Engines that all start at once would time out.
+      await pause(index * 3000);
+      while (next < runs && !isOver()) await runAndJudge(flags.seed + next++, commit.slice(0, 7), releasedCli);
+    };
+    const lanes = Promise.all(Array.from({ length: Math.min(flags.parallel, runs) }, lane));
+    await Promise.all([lanes.finally(() => ending.abort()), restartApiServer(), showProgress()]);
+  } finally {
+    for (const step of cleanUps) await step();
+  }
+}
+
+for (const signal of ['SIGINT', 'SIGTERM']) {
+  process.on(signal, () => {
+    console.log('Each run ends after its present command, and is then judged.');
+    ending.abort();
+  });
+}
+if (runs > 0) await runAll();
+const results = readResults(resultsFile);
+console.log(`${summarize(results).join('\n')}\nresults in ${resultsFile}`);
+process.exit(results.length === 0 || results.some(({ violations, error }) => violations.length > 0 || error) ? 1 : 0);

@@ -1,35 +1,47 @@
 import { randomBytes } from 'node:crypto';
-import { chmodSync, rmSync } from 'node:fs';
+import { chmodSync, readFileSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
-import { setTimeout as sleep } from 'node:timers/promises';
 import fc from 'fast-check';
-import { applyObjects, createNamespace, deleteNamespace, helm } from '../support/kubectl.js';
-import { type Outcome, start } from '../support/process.js';
-import { makeScratch } from '../support/scratch.js';
-import { connectTemporal } from '../support/temporal.js';
-import { type Evidence, now, type Operation, readJournal, watchNamespace } from './evidence.js';
-import { crashAtEveryWrite, faultsFor, type Scene } from './faults.js';
-import { buildRig, type Rig } from './rig.js';
-import { type Command, type Subject, writeScript } from './script.js';
+import { makeScratch, uniqueName, writeFile } from '../support/scratch.js';
+import { openCluster } from './cluster.js';
+import type { Evidence, Operation } from './evidence.js';
+import { crashAtEveryWrite } from './faults/every-write.js';
+import { faultsOfRun, workerUpgraded } from './faults/index.js';
+import type { Scene } from './faults/scene.js';
+import { openJournal } from './journal.js';
+import { writeMember } from './member.js';
+import { operate } from './operate.js';
+import { type Outages, trackOutages } from './outages.js';
+import { buildRig } from './rig.js';
+import type { Place, Stage, Tool } from './script.js';
+import { type SubjectName, subjects } from './subjects/index.js';
 
 export interface RunOptions {
   seed: number;
-  subject?: Subject;
-  /** How many faults are tried during each command. */
+  subject?: SubjectName;
+  tool?: Tool;
+  /** Commands start their own engine, in place of a named Temporal server and a worker. */
+  background?: boolean;
+  /** The released CLI. With the tool `pawl`, a run begins on it where it can, and is upgraded in mid-rollout. */
+  releasedCli?: string;
+  /** How many faults of the engine each command meets at most. The other kinds are in proportion. */
   faults?: number;
+  /** Default: all. */
+  kinds?: string[];
   /** Instead of random faults, crash around every write of the upgrade. */
   everyWrite?: boolean;
   /** The names of the commands to run. Default: all. */
   only?: string[];
-  /** The `store` chart's fault in the bad upgrade. Default: by the seed. */
-  badRevision?: 'sick' | 'mute';
-  say?: (line: string) => void;
+  /** Default: by the seed. */
+  badRevision?: Stage['badRevision'];
+  outages?: Outages;
+  /** Asked before each command. */
+  isOver?(): boolean;
+  onCommand?(operation: Operation, stderr: string): void;
 }
 
-const commandTimeoutMs = 900_000;
-
-/** Takes one release through its life in a namespace of its own, and gives the evidence and the faults that struck. */
-export async function chaosRun(options: RunOptions): Promise<{ evidence: Evidence; struck: string[] }> {
+/** Takes one subject through its script in namespaces of its own, and gives the evidence. */
+export async function chaosRun(options: RunOptions): Promise<Evidence> {
   const cleanUps: (() => unknown)[] = [];
   try {
     return await play(options, (cleanUp) => cleanUps.unshift(cleanUp));
@@ -38,106 +50,64 @@ export async function chaosRun(options: RunOptions): Promise<{ evidence: Evidenc
   }
 }
 
-async function play(options: RunOptions, defer: (cleanUp: () => unknown) => void) {
-  const { seed, subject = 'pawl', faults = 4, everyWrite, only, say } = options;
-  const numbers = fc.sample(fc.noBias(fc.nat()), { seed, numRuns: 2000 });
-  const random = (limit: number) => numbers.pop()! % limit;
+async function makePlace(seed: number, defer: Stage['defer']): Promise<Place> {
+  const numbers = fc.sample(fc.noBias(fc.nat()), { seed, numRuns: 5000 });
+  let drawn = 0;
   const dir = makeScratch();
   chmodSync(dir, 0o777);
   defer(() => rmSync(dir, { recursive: true, force: true, maxRetries: 5 }));
-  const namespace = await createNamespace();
-  defer(() => deleteNamespace(namespace));
-  const watch = await watchNamespace(namespace, join(dir, 'api.sock'));
-  defer(watch.stop);
-  const rig = subject === 'helm' ? undefined : await buildRig(dir, defer);
+  writeMember(dir);
+  const cluster = await openCluster();
+  defer(cluster.close);
+  return {
+    ...{ dir, cluster, namespace: uniqueName('chaos'), journal: openJournal(dir), evicted: [] },
+    random: (limit) => numbers[drawn++ % numbers.length]! % Math.max(limit, 1),
+    file: (content) => writeFile(dir, `${uniqueName('file')}.yaml`, content),
+    leader: () => readFileSync(join(dir, 'leader'), 'utf8').trim(),
+  };
+}
 
-  const secret = `hush${randomBytes(7).toString('hex')}`;
-  const script = writeScript(dir, namespace, subject, secret, options.badRevision ?? (random(2) ? 'sick' : 'mute'));
-  const commands = script.commands.filter(({ name }) => only?.includes(name) ?? true);
-  if (commands.some(({ rolls }) => rolls === 'cache')) await helm(script.installCache, { namespace });
-  await applyObjects(script.others, { namespace });
+async function play(options: RunOptions, defer: Stage['defer']): Promise<Evidence> {
+  const { seed, subject = 'release', tool = 'pawl', background = false, faults = 4, kinds, only } = options;
+  const place = await makePlace(seed, defer);
+  const { dir, namespace, cluster, journal, evicted } = place;
+  const otherNamespace = `${namespace}-b`;
+  for (const name of subject === 'regions' ? [namespace, otherNamespace] : [namespace]) {
+    defer(() => cluster.call('DELETE', `/api/v1/namespaces/${name}`));
+    await cluster.watch(name);
+  }
+  const [old, rotated] = [0, 1].map(() => `hush${randomBytes(7).toString('hex')}`) as [string, string];
+  const badRevision = options.badRevision ?? (place.random(2) ? 'sick' : 'mute');
+  const stage: Stage = { ...place, tool, otherNamespace, passwords: [old, rotated], badRevision, defer };
+  const commands = subjects[subject].script(stage).filter(({ name }) => only?.includes(name) ?? true);
 
-  const journal = () => readJournal(join(dir, 'journal'));
+  const mayUpgrade = tool === 'pawl' && !background && options.releasedCli && (kinds?.includes(workerUpgraded) ?? true);
+  const upgradeAt = mayUpgrade ? commands.findIndex(({ releasedCan }) => releasedCan) : -1;
+  commands.slice(0, upgradeAt + 1).forEach((each, at) => (each.onRelease = at < upgradeAt ? 'wholly' : 'upgrades'));
+  const cli = tool === 'released' || upgradeAt >= 0 ? options.releasedCli : undefined;
+  const rig =
+    tool === 'helm' ? undefined : await buildRig({ dir, defaultNamespace: otherNamespace, background, cli, defer });
+
+  const everyWrite = async (scene: Scene) => scene.command.name === 'upgrade' && crashAtEveryWrite(scene);
+  const strike = options.everyWrite ? everyWrite : faultsOfRun(faults, kinds);
+  const setting = { place, rig, strike, outages: options.outages ?? trackOutages() };
   const operations: Operation[] = [];
-  const evicted: string[] = [];
-  const struck: string[] = [];
+  const origin = await cluster.now();
   for (const command of commands) {
-    const from = await now(namespace);
-    const running = keepRunning(command, rig);
-    const before = struck.length;
-    const scene: Scene | undefined = rig && {
-      ...{ rig, namespace, command, random, rival: script.rival, cli: running.cli, running: running.alive },
-      evict: (pod) => {
-        evicted.push(pod.uid);
-        return watch.evict(pod);
-      },
-      changes: () => watch.changes().filter(({ at }) => at > from),
-      pods: () => {
-        const latest = new Map(watch.changes().map((change) => [change.object.metadata.uid, change]));
-        const alive = [...latest.values()].filter(
-          ({ type, object }) => type !== 'DELETED' && !object.metadata.deletionTimestamp,
-        );
-        return alive.map(({ object }) => object).filter(({ kind }) => kind === 'Pod');
-      },
-    };
-    const crashes = scene && everyWrite && command.name === 'upgrade' ? crashAtEveryWrite(scene) : [];
-    // What counts for "success is observed" is the moment that the command ends, though a fault may still be under way.
-    const ended = running.done.then(async (outcome) => ({
-      outcome,
-      journalLength: journal().length,
-      to: await now(namespace),
-    }));
-    for (let tried = 0; scene && tried < faults && running.alive(); tried++) {
-      const choices = Object.entries(faultsFor(command));
-      const [name, fault] = choices[random(choices.length)]!;
-      if (await fault(scene)) struck.push(name);
-    }
-    const { outcome, ...end } = await ended;
-    struck.push(...crashes);
-    for (const proxy of rig ? [rig.proxy, rig.cliProxy] : []) proxy.clearRules();
+    if (options.isOver?.()) break;
     // A worker that wakes after the command has ended must do no harm either, so no change falls between two commands.
-    operations.push({ ...command, ...end, from: operations.at(-1)?.to ?? from, code: outcome.code });
-    say?.(`${command.name}: exit ${outcome.code}; ${struck.slice(before).join(', ') || 'no faults'}`);
-    if (outcome.code !== command.expectedCode) say?.(outcome.stderr);
+    const { record, stderr } = await operate(setting, command, operations.at(-1)?.to ?? origin);
+    operations.push(record);
+    options.onCommand?.(record, stderr);
+    if (command.onRelease === 'upgrades') rig!.upgradeCli();
+    await cluster.untilCurrent();
+    // The rest of the script would meet a cluster that it was not written for.
+    if (record.code === null || (record.code !== record.expectedCode && tool !== 'released')) break;
   }
 
-  // The last changes are still on their way to the watch.
-  await sleep(1000);
-  const texts = rig ? { 'the output': rig.output(), 'a log': rig.logs(), 'a history': await histories(rig) } : {};
-  return { struck, evidence: { changes: watch.changes(), journal: journal(), operations, evicted, secret, texts } };
-}
-
-/** Runs the command as a person would: again, if it was killed or found Temporal away. */
-function keepRunning({ args }: Command, rig: Rig | undefined) {
-  const launch = () => (rig ? rig.pawl(args) : start('helm', args));
-  let cli = launch();
-  let alive = true;
-  const deadline = Date.now() + commandTimeoutMs;
-  const timer = setTimeout(() => cli.signal('SIGKILL'), commandTimeoutMs);
-  const done = (async (): Promise<Outcome> => {
-    for (;;) {
-      const outcome = await cli.done;
-      const turnedAway = outcome.code === 1 && /^pawl: (cannot reach )?Temporal/m.test(outcome.stderr);
-      if ((!outcome.signal && !turnedAway) || Date.now() >= deadline) return outcome;
-      await sleep(turnedAway ? 1000 : 0);
-      cli = launch();
-    }
-  })().finally(() => {
-    alive = false;
-    clearTimeout(timer);
-  });
-  return { done, cli: () => cli, alive: () => alive };
-}
-
-async function histories({ server }: Rig): Promise<string> {
-  const client = await connectTemporal(server.address);
-  const texts: string[] = [];
-  const collect = (value: unknown) => {
-    if (typeof value === 'string' || value instanceof Uint8Array) texts.push(Buffer.from(value).toString());
-    else if (value && typeof value === 'object') Object.values(value).forEach(collect);
-  };
-  for await (const { history } of client.workflow.list().intoHistories()) collect(history);
-  await client.connection.close();
-  if (texts.length === 0) throw new Error('Temporal lists no workflow, so the evidence has a gap.');
-  return texts.join('\n');
+  const texts = rig?.texts();
+  if (texts && operations.length > 0 && !texts["Temporal's database"].includes(namespace))
+    throw new Error("Temporal's database does not name the run's namespace, so the evidence has a gap.");
+  const secrets = stage.passwords;
+  return { changes: cluster.changes(), journal: journal.notes(), operations, evicted, secrets, texts: texts ?? {} };
 }

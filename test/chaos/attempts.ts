@@ -1,0 +1,68 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Outcome, Running } from '../support/process.js';
+
+export type Attempts = ReturnType<typeof keepRunning>;
+
+/**
+ * Runs a command as a person would. It is run again only if a fault explains its end: it was killed, its workflow was
+ * ended from outside, or it met a fault before it had a workflow's outcome to report. Any other failure stands.
+ */
+export function keepRunning(launch: () => Running, timeoutMs: number, isInOutage: () => boolean) {
+  let cli = launch();
+  let count = 1;
+  let alive = true;
+  let timedOut = false;
+  let excuse: 'disturbed' | 'ended' | undefined;
+  let underWay = 0;
+  let held: Promise<unknown> = Promise.resolve();
+  const giveUp = () => {
+    timedOut = true;
+    return cli.kill();
+  };
+  const timer = setTimeout(giveUp, timeoutMs);
+
+  const done = (async (): Promise<Outcome> => {
+    for (;;) {
+      const wasInOutage = isInOutage();
+      const outcome = await cli.done;
+      if (outcome.code === 0 || timedOut) return outcome;
+      await held;
+      const hasOutcome = outcome.stdout.includes('"steps"');
+      const isDisturbed = !!excuse || underWay > 0 || wasInOutage || isInOutage();
+      if (!outcome.signal && excuse !== 'ended' && (hasOutcome || !isDisturbed)) return outcome;
+      await sleep(outcome.signal ? 0 : 500);
+      await held;
+      if (timedOut) return { ...outcome, code: null };
+      excuse = underWay > 0 ? 'disturbed' : undefined;
+      count++;
+      cli = launch();
+    }
+  })().finally(() => {
+    alive = false;
+    clearTimeout(timer);
+  });
+
+  const disturb = () => void (excuse ??= 'disturbed');
+  return {
+    done,
+    cli: () => cli,
+    count: () => count,
+    alive: () => alive,
+    giveUp,
+    disturb,
+    /** The workflow of this attempt has been ended from outside. */
+    end: () => void (excuse = 'ended'),
+    /** For a fault that takes time, and so may meet several attempts. */
+    async disturbing<T>(work: () => Promise<T>): Promise<T> {
+      underWay++;
+      disturb();
+      return work().finally(() => underWay--);
+    },
+    /** No new attempt begins, and no failure is judged, until the work is done. */
+    holdBack<T>(work: () => Promise<T>): Promise<T> {
+      const working = work();
+      held = working.catch(() => undefined);
+      return working;
+    },
+  };
+}

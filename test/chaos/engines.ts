@@ -1,0 +1,152 @@
+// The two ways to have a Temporal server and a worker, each with the handles that faults need.
+import { cpSync, existsSync, mkdirSync, readdirSync, readFileSync, readlinkSync, rmSync } from 'node:fs';
+import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Env } from '../support/environment.js';
+import { uniqueName } from '../support/scratch.js';
+import { launchTemporal } from '../support/temporal.js';
+import { until } from '../support/until.js';
+import { launchWorker, type TestWorker } from '../support/worker.js';
+
+export interface Engine {
+  /** Sends a command to it. */
+  env: Env;
+  address(): string;
+  killWorker(): Promise<void>;
+  killTemporal(): Promise<void>;
+  /** Returns the function that wakes the worker. */
+  freezeWorker(): () => void;
+  /** Everything that Temporal knew is gone. */
+  loseDisk(): Promise<void>;
+  /** What its logs and Temporal's database have held. */
+  texts(): { logs: string; database: string };
+  close(): Promise<void>;
+}
+
+/** A lost engine is waited for this long. Heartbeats keep the pace of the background server, so takeovers are quick. */
+const settings = { PAWL_LEASE_DURATION: '15s' };
+
+/** Longer than the heartbeat timeout and the workflow task timeout. */
+export const frozenMs = 6000;
+
+/** SQLite holds histories and heartbeats uncompressed, so the text in its files is all that Temporal was sent. */
+function textIn(dir: string, names: RegExp): string {
+  const files = readdirSync(dir, { recursive: true, encoding: 'utf8' }).filter((name) => names.test(name));
+  const texts = files.flatMap((name) => readFileSync(join(dir, name), 'latin1').match(/[ -~]{16,}/g) ?? []);
+  return [...new Set(texts)].join('\n');
+}
+
+const databaseFiles = /\.db(-wal)?$/;
+
+/** A server and a worker that are named in the environment, as a team has. */
+export async function startSharedEngine(parent: string, kubeconfig: string, cli?: string) {
+  const dir = join(parent, uniqueName('temporal'));
+  mkdirSync(dir);
+  const server = await launchTemporal(dir);
+  const workers: TestWorker[] = [];
+  const taskQueue = uniqueName('chaos');
+  const addWorker = async () =>
+    void workers.push(await launchWorker({ temporalAddress: server.address, kubeconfig, taskQueue, cli, env: settings }));
+  const close = async () => void (await Promise.all([server.kill(), ...workers.map((worker) => worker.kill())]));
+  await addWorker().catch(async (error: unknown) => {
+    await close();
+    throw error;
+  });
+  let lost = '';
+  return {
+    env: { TEMPORAL_ADDRESS: server.address, PAWL_TASK_QUEUE: taskQueue },
+    address: () => server.address,
+    killWorker: () => workers.at(-1)!.restart(),
+    killTemporal: server.restart,
+    freezeWorker() {
+      const sleeper = workers.at(-1)!;
+      sleeper.freeze();
+      return sleeper.thaw;
+    },
+    async loseDisk() {
+      await server.kill();
+      lost += textIn(dir, databaseFiles);
+      for (const name of readdirSync(dir)) rmSync(join(dir, name));
+      await server.restart();
+    },
+    texts: () => ({ logs: workers.map((worker) => worker.log()).join(''), database: lost + textIn(dir, databaseFiles) }),
+    close,
+    addWorker,
+    endEarlierWorkers: () => Promise.all(workers.slice(0, -1).map((worker) => worker.kill())),
+    /** Ends the worker with this signal, and starts one of this checkout. */
+    async upgradeWorker(signal: NodeJS.Signals) {
+      cli = undefined;
+      await workers.at(-1)!.kill(signal);
+      await addWorker();
+    },
+  };
+}
+
+export type SharedEngine = Awaited<ReturnType<typeof startSharedEngine>>;
+
+/** What commands start by themselves, and start again after a crash. */
+export function backgroundEngine(parent: string): Engine {
+  const home = join(parent, 'home');
+  const makeHome = () => {
+    mkdirSync(home, { mode: 0o700 });
+    const cache = join(process.env.PAWL_HOME!, 'cache');
+    if (existsSync(cache)) cpSync(cache, join(home, 'cache'), { recursive: true, filter: existsSync });
+  };
+  const isWorker = (words: string[]) => words.includes('worker');
+  const isServer = (words: string[]) => words.includes('start-dev');
+  const send = (pids: number[], signal: NodeJS.Signals) => {
+    for (const pid of pids) ignoringErrors(() => process.kill(pid, signal));
+  };
+  /** The daemons of this run are the processes that work in its PAWL_HOME. */
+  const daemons = (which: (words: string[]) => boolean = () => true) =>
+    readdirSync('/proc')
+      .map(Number)
+      .filter((pid) =>
+        ignoringErrors(
+          () => readlinkSync(`/proc/${pid}/cwd`) === home && which(readFileSync(`/proc/${pid}/cmdline`, 'utf8').split('\0')),
+        ),
+      );
+  const kill = async (which: (words: string[]) => boolean) => {
+    send(await until(() => (daemons(which).length > 0 ? daemons(which) : undefined)), 'SIGKILL');
+  };
+  const close = async () => {
+    for (let left = daemons(); left.length > 0; left = daemons()) {
+      send(left, 'SIGKILL');
+      await sleep(50);
+    }
+  };
+  const lost = { logs: '', database: '' };
+  const texts = () => ({
+    logs: lost.logs + textIn(home, /\.log$/),
+    database: lost.database + textIn(home, databaseFiles),
+  });
+  makeHome();
+  return {
+    env: { ...settings, PAWL_HOME: home, TEMPORAL_ADDRESS: undefined, PAWL_TASK_QUEUE: undefined },
+    address: () => `127.0.0.1:${JSON.parse(readFileSync(join(home, 'server.json'), 'utf8')).port}`,
+    killWorker: () => kill(isWorker),
+    killTemporal: () => kill(isServer),
+    freezeWorker() {
+      const sleepers = daemons(isWorker);
+      send(sleepers, 'SIGSTOP');
+      return () => send(daemons(isWorker), 'SIGCONT');
+    },
+    async loseDisk() {
+      await close();
+      Object.assign(lost, texts());
+      rmSync(home, { recursive: true, maxRetries: 5 });
+      makeHome();
+    },
+    texts,
+    close,
+  };
+}
+
+/** A process may end at any time. */
+function ignoringErrors<T>(work: () => T): T | undefined {
+  try {
+    return work();
+  } catch {
+    return undefined;
+  }
+}

@@ -1,0 +1,96 @@
+// What other people do with pawl while a command runs.
+import { setTimeout as sleep } from 'node:timers/promises';
+import { clock } from '../journal.js';
+import { hasLease, loseDisk, reset, terminate } from './engine.js';
+import { atSomeMoment, type Fault, inMidRollout, type Scene, whileRunning } from './scene.js';
+
+/** Longer than a pod takes to return and catch up, so a rollout that goes on will stop another. */
+const haltMs = 5000;
+
+const control = ({ rig, command, namespace }: Scene, verb: string) =>
+  rig.pawl([verb, command.subject, '-n', namespace]).done;
+
+/** Does another fault too, if the seed says so. */
+async function perhaps(scene: Scene, faults: Record<string, (scene: Scene) => Promise<unknown>>) {
+  const [name, strike] = Object.entries(faults)[scene.random(3)] ?? [];
+  if (strike && scene.attempts.alive() && (await scene.attempts.disturbing(() => strike(scene))) !== false)
+    scene.operation.faults.push(name!);
+}
+
+/** A pause must hold after a reset, and through the loss of its workflow. */
+async function pause(scene: Scene): Promise<boolean> {
+  if (!(await atSomeMoment(scene))) return false;
+  await perhaps(scene, { 'workflow reset': reset });
+  const { code } = await control(scene, 'pause');
+  const from = clock();
+  if (code === 0) {
+    const lost = scene.rig.shared ? "Temporal's disk lost" : 'engine and PAWL_HOME lost';
+    await perhaps(scene, { 'workflow terminated': terminate, [lost]: loseDisk });
+    await whileRunning(scene, () => false, haltMs);
+    scene.operation.halts.push({ from, to: clock() });
+  }
+  // A pause that has exited 1 may still have been recorded.
+  while (scene.attempts.alive()) {
+    const resumed = await control(scene, 'resume');
+    if (resumed.code === 0 || resumed.stderr.includes('not paused')) break;
+    await sleep(1000);
+  }
+  return code === 0;
+}
+
+async function abort(scene: Scene): Promise<boolean> {
+  const { attempts, operation } = scene;
+  if (!(await atSomeMoment(scene))) return false;
+  await perhaps(scene, { 'workflow reset': reset });
+  return attempts.holdBack(async () => {
+    attempts.end();
+    const { code } = await control(scene, 'abort');
+    const from = clock();
+    if (code !== 0) return false;
+    await sleep(haltMs);
+    operation.halts.push({ from, to: clock() });
+    return true;
+  });
+}
+
+function rival(scene: Scene): Promise<boolean> {
+  const { rig, command, namespace, file } = scene;
+  const patch = file({ spec: { template: { metadata: { annotations: { rival: 'yes' } } } } });
+  const args = ['roll', `statefulset/${command.rolls![0]}`, '-n', namespace, '--patch', patch];
+  return inMidRollout(scene, async () => {
+    const intruder = rig.pawl(args);
+    // One that was let in would wait for the pod that is held.
+    const timer = setTimeout(() => intruder.signal('SIGKILL'), 40_000);
+    await intruder.done.finally(() => clearTimeout(timer));
+  });
+}
+
+const isControllable = (scene: Scene) => hasLease(scene) && scene.command.rolls;
+
+export const peopleFaults: Record<string, Fault> = {
+  paused: { suits: isControllable, strike: pause },
+  // After an abort, `approveAfter` starts its count again.
+  aborted: { suits: (scene) => isControllable(scene) && !scene.command.approveAfter, strike: abort },
+  rival: { suits: isControllable, strike: rival },
+};
+
+/** Not a fault: another machine asks how things stand. */
+export async function lookInMidRollout(scene: Scene): Promise<void> {
+  await inMidRollout(scene, async () => {
+    const verb = scene.random(2) ? 'status' : 'list';
+    const state = await scene.look(verb);
+    if (state) scene.operation.looks.push({ verb, state, truth: [verb === 'list' ? 'pending' : 'running'] });
+  });
+}
+
+/** Not a fault: someone approves whenever the command asks. */
+export async function approveWhenAsked(scene: Scene): Promise<void> {
+  const isAsking = () => /pawl approve/.test(scene.attempts.cli().stderr().split('\n').slice(-4).join());
+  while (await whileRunning(scene, isAsking)) {
+    // A rollout that asks and goes on all the same has time to show it.
+    if (scene.operation.approvedAt === undefined) await sleep(2000);
+    scene.operation.approvedAt ??= clock();
+    await control(scene, 'approve');
+    await whileRunning(scene, () => !isAsking(), 8000);
+  }
+}

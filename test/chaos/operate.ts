@@ -1,0 +1,81 @@
+// Runs one command of a script, under faults, and records it.
+import { start } from '../support/process.js';
+import { keepRunning } from './attempts.js';
+import type { Operation } from './evidence.js';
+import { apiRestarted } from './faults/index.js';
+import { approveWhenAsked, lookInMidRollout } from './faults/people.js';
+import type { Scene } from './faults/scene.js';
+import { clock } from './journal.js';
+import type { Outages } from './outages.js';
+import type { Rig } from './rig.js';
+import type { Command, Place } from './script.js';
+
+const commandTimeoutMs = 480_000;
+
+const stateOnceEnded = {
+  succeeded: { status: 'succeeded', watch: 'exit 0', list: 'deployed' },
+  failed: { status: 'failed', watch: 'exit 1', list: 'failed' },
+};
+
+interface Setting {
+  place: Place;
+  /** Absent when Helm does the work. */
+  rig?: Rig;
+  outages: Outages;
+  strike(scene: Scene): Promise<unknown>;
+}
+
+export async function operate({ place, rig, outages, strike }: Setting, command: Command, from: number) {
+  const { cluster, namespace } = place;
+  const args = () => (Array.isArray(command.args) ? command.args : command.args());
+  const look = async (verb: string) => {
+    const words = [verb, ...(verb === 'list' ? [] : ['db']), '-n', namespace, '-o', 'json'];
+    const outcome = await outages.unlessOverlapping(() => rig!.elsewhere(words).done);
+    if (!outcome || verb === 'watch') return outcome && `exit ${outcome.code}`;
+    const { state, releases } = outcome.json();
+    return String(releases?.find(({ release }: any) => release === 'db')?.state ?? state);
+  };
+
+  await command.before?.();
+  let { plan } = command;
+  while (command.planned && plan === undefined)
+    plan = (await outages.unlessOverlapping(() => rig!.elsewhere(['plan', ...args().slice(1)]).done))?.stdout;
+
+  const launch = () =>
+    rig ? rig[command.elsewhere ? 'elsewhere' : 'pawl']([...args(), '-o', 'json'], command.env) : start('helm', args());
+  const operation: Scene['operation'] = { startedAt: clock(), faults: [], halts: [], looks: [], lateWrites: [] };
+  const attempts = keepRunning(launch, command.timeoutMs ?? commandTimeoutMs, outages.isOn);
+  const forget = outages.onStart(() => {
+    attempts.disturb();
+    if (attempts.alive()) operation.faults.push(apiRestarted);
+  });
+  // What counts for "success is observed" is the moment that the command ends, though a fault may still be under way.
+  const ended = attempts.done.then(async (outcome) => ({ outcome, endedAt: clock(), to: await cluster.now() }));
+  if (rig) {
+    const scene: Scene = { ...place, rig, command, attempts, operation, look };
+    const isCalm = command.calm || command.onRelease === 'wholly';
+    await Promise.all([
+      !isCalm && strike(scene),
+      command.approveAfter && approveWhenAsked(scene),
+      command.observed && lookInMidRollout(scene),
+      command.during?.(scene),
+    ]).catch(async (error: unknown) => {
+      await attempts.giveUp();
+      throw error;
+    });
+  }
+  const { outcome, ...end } = await ended.finally(forget);
+  rig?.proxy.clearRules();
+  rig?.proxy.requests.splice(0);
+
+  const wasDone = attempts.count() > 1 && outcome.code === command.codeIfDone;
+  const code = wasDone ? 0 : outcome.code;
+  if (rig && command.leaves && code === command.expectedCode) {
+    const [verb, truth] = Object.entries(stateOnceEnded[command.leaves])[place.random(3)]!;
+    const state = await look(verb);
+    if (state) operation.looks.push({ verb, state, truth: [truth] });
+  }
+  const { args: given, before, during, ...intent } = command;
+  const record: Operation = { ...intent, ...operation, ...end, plan, from, code, attempts: attempts.count() };
+  return { record, stderr: outcome.stderr };
+}
