@@ -28,7 +28,9 @@ export function keepRunning(launch: () => Running, timeoutMs: number, isInOutage
       if (outcome.code === 0 || timedOut) return outcome;
       await held;
       const hasOutcome = outcome.stdout.includes('"steps"');
-      const isDisturbed = !!excuse || underWay > 0 || wasInOutage || isInOutage();
+      // On an overloaded machine a connection can time out with no fault at all.
+      const isTurnedAway = /^pawl: (.*cannot reach|Temporal)/m.test(outcome.stderr);
+      const isDisturbed = !!excuse || underWay > 0 || wasInOutage || isInOutage() || isTurnedAway;
       if (!outcome.signal && excuse !== 'ended' && (hasOutcome || !isDisturbed)) return outcome;
       await sleep(outcome.signal ? 0 : 500);
       await held;

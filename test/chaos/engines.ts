@@ -23,11 +23,11 @@ export interface Engine {
   close(): Promise<void>;
 }
 
-/** A lost engine is waited for this long. Heartbeats keep the pace of the background server, so takeovers are quick. */
+/** A lost engine is waited for this long. */
 const settings = { PAWL_LEASE_DURATION: '15s' };
 
 /** Longer than the heartbeat timeout and the workflow task timeout. */
-export const frozenMs = 6000;
+export const frozenMs = 7000;
 
 /** SQLite holds histories and heartbeats uncompressed, so the text in its files is all that Temporal was sent. */
 function textIn(dir: string, names: RegExp): string {
@@ -39,14 +39,16 @@ function textIn(dir: string, names: RegExp): string {
 const databaseFiles = /\.db(-wal)?$/;
 
 /** A server and a worker that are named in the environment, as a team has. */
-export async function startSharedEngine(parent: string, kubeconfig: string, cli?: string) {
+export async function startSharedEngine(parent: string, kubeconfig: string, cli?: string, more?: Env) {
   const dir = join(parent, uniqueName('temporal'));
   mkdirSync(dir);
-  const server = await launchTemporal(dir);
+  // Many engines that all went first would starve the proxy that they wait for.
+  const urgent = false;
+  const server = await launchTemporal(dir, { urgent });
   const workers: TestWorker[] = [];
   const taskQueue = uniqueName('chaos');
   const addWorker = async () =>
-    void workers.push(await launchWorker({ temporalAddress: server.address, kubeconfig, taskQueue, cli, env: settings }));
+    void workers.push(await launchWorker({ temporalAddress: server.address, kubeconfig, taskQueue, cli, urgent, env: { ...settings, ...more } }));
   const close = async () => void (await Promise.all([server.kill(), ...workers.map((worker) => worker.kill())]));
   await addWorker().catch(async (error: unknown) => {
     await close();

@@ -15,13 +15,15 @@ export interface RigOptions {
   background: boolean;
   /** The CLI of the build to begin with. Default: this checkout's. */
   cli?: string;
+  /** For the workers of a shared engine. */
+  env?: Env;
   defer(cleanUp: () => unknown): void;
 }
 
 export const senderOf = ({ headers }: SeenRequest) => headers.authorization?.replace('Bearer ', '');
 
 /** An engine that is there to be killed, and a proxy in front of the API server that knows each sender by its token. */
-export async function buildRig({ dir, defaultNamespace, background, cli, defer }: RigOptions) {
+export async function buildRig({ dir, defaultNamespace, background, cli, env: workerEnv, defer }: RigOptions) {
   const proxy = await startFaultProxy({ accepts: () => true });
   defer(proxy.close);
   const kubeconfigFor = (token: string) => {
@@ -43,7 +45,7 @@ export async function buildRig({ dir, defaultNamespace, background, cli, defer }
   async function startEngine() {
     const sender = uniqueName('worker');
     const kubeconfig = kubeconfigFor(sender);
-    const shared: SharedEngine | undefined = background ? undefined : await startSharedEngine(dir, kubeconfig, cli);
+    const shared: SharedEngine | undefined = background ? undefined : await startSharedEngine(dir, kubeconfig, cli, workerEnv);
     engines.push(shared ?? backgroundEngine(dir));
     return { engine: engines.at(-1)!, shared, sender, kubeconfig };
   }

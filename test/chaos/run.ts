@@ -85,8 +85,10 @@ async function play(options: RunOptions, defer: Stage['defer']): Promise<Evidenc
   const upgradeAt = mayUpgrade ? commands.findIndex(({ releasedCan }) => releasedCan) : -1;
   commands.slice(0, upgradeAt + 1).forEach((each, at) => (each.onRelease = at < upgradeAt ? 'wholly' : 'upgrades'));
   const cli = tool === 'released' || upgradeAt >= 0 ? options.releasedCli : undefined;
+  // Above 4 s, as by default on a shared server, a cancellation reaches an activity by another way.
+  const env = { PAWL_HEARTBEAT_TIMEOUT: seed % 3 === 0 ? '6s' : '4s' };
   const rig =
-    tool === 'helm' ? undefined : await buildRig({ dir, defaultNamespace: otherNamespace, background, cli, defer });
+    tool === 'helm' ? undefined : await buildRig({ dir, defaultNamespace: otherNamespace, background, cli, env, defer });
 
   const everyWrite = async (scene: Scene) => scene.command.name === 'upgrade' && crashAtEveryWrite(scene);
   const strike = options.everyWrite ? everyWrite : faultsOfRun(faults, kinds);

@@ -39,7 +39,7 @@ export async function untilTemporal(address: string, what: string, ask: (client:
 /** A real Temporal server with its SQLite file in `dir`, or in memory if it is never restarted. The caller kills it. */
 export async function launchTemporal(
   dir: string,
-  { ui = false, inMemory = false, args: more = [] as string[] } = {},
+  { ui = false, inMemory = false, urgent = true, args: more = [] as string[] } = {},
 ): Promise<TemporalServer> {
   const port = await freePort();
   const uiPort = ui ? await freePort() : undefined;
@@ -55,7 +55,7 @@ export async function launchTemporal(
   const kill = async () => void (await server?.kill());
   const restart = async () => {
     await kill();
-    const started = (server = start('temporal', args, { urgent: true }));
+    const started = (server = start('temporal', args, { urgent }));
     await untilTemporal(
       address,
       `Temporal at ${address}`,

@@ -16,6 +16,8 @@ export interface WorkerOptions {
   env?: Env;
   /** The path of another build's CLI. Default: this checkout's. */
   cli?: string;
+  /** See `RunOptions`. Default: true. */
+  urgent?: boolean;
 }
 
 export interface TestWorker {
@@ -58,7 +60,7 @@ export async function launchWorker(options: WorkerOptions = {}): Promise<TestWor
 
   const restart = async () => {
     await lives.at(-1)?.kill();
-    const worker = spawnPawl(['worker', ...(options.args ?? [])], { env: workerEnv, cli: options.cli, urgent: true });
+    const worker = spawnPawl(['worker', ...(options.args ?? [])], { env: workerEnv, cli: options.cli, urgent: options.urgent ?? true });
     lives.push(worker);
     try {
       await untilTemporal(temporalAddress, `a worker to poll ${taskQueue}`, async (client) => {
