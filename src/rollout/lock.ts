@@ -28,7 +28,7 @@ export async function lockTargets(activity: ActivityContext, plan: RollPlan): Pr
 }
 
 /** The new lock inherits what an unfinished rollout recorded, as far as the StatefulSet still matches that record. */
-function withNewLock(live: StatefulSet, pods: Pod[], holder: LockHolder): StatefulSet {
+export function withNewLock(live: StatefulSet, pods: Pod[], holder: LockHolder): StatefulSet {
   const { currentRevision = '', updateRevision } = live.status ?? {};
   const onDelete = partitionOf(live) === null;
   const fresh = {
@@ -39,6 +39,9 @@ function withNewLock(live: StatefulSet, pods: Pod[], holder: LockHolder): Statef
   if (!old?.dirty) return withLock(withoutPreviousTemplate(live), fresh);
   const sameTemplate = old.template === fresh.template;
   const finishedByHand = !sameTemplate && pods.every((pod) => revisionOf(pod) === updateRevision);
+  // After a halt, the next command starts the count towards `approveAfter` again. But a reset of a release, a stack or a
+  // fleet halts its own rollout and starts another, and that must not let more pods pass unapproved.
+  const goesOn = sameTemplate && (!old.halted || isOfOneCommand(old, holder));
   const lock: RolloutLock = {
     ...fresh,
     dirty: true,
@@ -47,13 +50,16 @@ function withNewLock(live: StatefulSet, pods: Pod[], holder: LockHolder): Statef
     hooks: old.hooks?.map((entry) => (old.halted && entry.beforePod ? { ...entry, beforePod: 'started' } : entry)),
     rejected: old.rejected,
     ...(sameTemplate && { patch: old.patch, replicas: old.replicas, growTo: old.growTo }),
-    // If the workflow was lost, its count towards `approveAfter` continues. After a halt, the count starts again.
-    ...(sameTemplate && !old.halted && { moved: old.moved, approved: old.approved, allPassed: old.allPassed }),
-    ...(sameTemplate && !old.halted && { handOver: old.handOver, batch: old.batch }),
+    ...(goesOn && { moved: old.moved, approved: old.approved, allPassed: old.allPassed }),
+    ...(goesOn && { handOver: old.handOver, batch: old.batch }),
     ...(old.partition === fresh.partition && { strategy: old.strategy, byDelete: old.byDelete }),
     ...(!finishedByHand && { trusted: old.trusted }),
   };
   return withLock(finishedByHand ? withoutPreviousTemplate(live) : live, lock);
+}
+
+function isOfOneCommand({ lease: one }: LockHolder, { lease: other }: LockHolder): boolean {
+  return !!one && !!other && (one.fleet?.runId ?? one.runId) === (other.fleet?.runId ?? other.runId);
 }
 
 /** Keeps the record of each hook that the plan will not run again. Under `leavePods` the strategy stays `OnDelete`. */

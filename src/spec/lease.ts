@@ -31,7 +31,7 @@ export interface LeaseRef {
   /** The run that must hold the Lease. For a release's rollout, that is the release's run. */
   runId: string;
   /** The Lease of the fleet or stack that started the holder. A pause there applies to this lock too. */
-  fleet?: { namespace: string; name: string };
+  fleet?: { namespace: string; name: string; runId?: string };
 }
 
 export interface LeaseContext {
