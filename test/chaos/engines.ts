@@ -1,19 +1,20 @@
 // The two ways to have a Temporal server and a worker, each with the handles that faults need.
-import { cpSync, existsSync, mkdirSync, readdirSync, readFileSync, readlinkSync, rmSync } from 'node:fs';
+import { cpSync, existsSync, mkdirSync, readdirSync, readFileSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Env } from '../support/environment.js';
 import { uniqueName } from '../support/scratch.js';
 import { launchTemporal } from '../support/temporal.js';
-import { until } from '../support/until.js';
 import { launchWorker, type TestWorker } from '../support/worker.js';
 
 export interface Engine {
   /** Sends a command to it. */
   env: Env;
   address(): string;
-  killWorker(): Promise<void>;
-  killTemporal(): Promise<void>;
+  /** Each gives false if there was nothing to kill. */
+  killWorker(): Promise<unknown>;
+  killTemporal(): Promise<unknown>;
+  killCommandServer?(): Promise<unknown>;
   /** Returns the function that wakes the worker. */
   freezeWorker(): () => void;
   /** Everything that Temporal knew is gone. */
@@ -94,22 +95,24 @@ export function backgroundEngine(parent: string): Engine {
     const cache = join(process.env.PAWL_HOME!, 'cache');
     if (existsSync(cache)) cpSync(cache, join(home, 'cache'), { recursive: true, filter: existsSync });
   };
-  const isWorker = (words: string[]) => words.includes('worker');
-  const isServer = (words: string[]) => words.includes('start-dev');
   const send = (pids: number[], signal: NodeJS.Signals) => {
     for (const pid of pids) ignoringErrors(() => process.kill(pid, signal));
   };
-  /** The daemons of this run are the processes that work in its PAWL_HOME. */
-  const daemons = (which: (words: string[]) => boolean = () => true) =>
+  const wordsOf = (pid: number, file: string) => readFileSync(`/proc/${pid}/${file}`, 'utf8').split('\0');
+  /** What this run has started, directly or not, is what has its PAWL_HOME. */
+  const daemons = (word?: string) =>
     readdirSync('/proc')
       .map(Number)
       .filter((pid) =>
         ignoringErrors(
-          () => readlinkSync(`/proc/${pid}/cwd`) === home && which(readFileSync(`/proc/${pid}/cmdline`, 'utf8').split('\0')),
+          () => (!word || wordsOf(pid, 'cmdline').includes(word)) && wordsOf(pid, 'environ').includes(`PAWL_HOME=${home}`),
         ),
       );
-  const kill = async (which: (words: string[]) => boolean) => {
-    send(await until(() => (daemons(which).length > 0 ? daemons(which) : undefined)), 'SIGKILL');
+  /** False if there is none. */
+  const kill = async (word: string) => {
+    const pids = daemons(word);
+    send(pids, 'SIGKILL');
+    return pids.length > 0;
   };
   const close = async () => {
     for (let left = daemons(); left.length > 0; left = daemons()) {
@@ -126,12 +129,12 @@ export function backgroundEngine(parent: string): Engine {
   return {
     env: { ...settings, PAWL_HOME: home, TEMPORAL_ADDRESS: undefined, PAWL_TASK_QUEUE: undefined },
     address: () => `127.0.0.1:${JSON.parse(readFileSync(join(home, 'server.json'), 'utf8')).port}`,
-    killWorker: () => kill(isWorker),
-    killTemporal: () => kill(isServer),
+    killWorker: () => kill('worker'),
+    killTemporal: () => kill('start-dev'),
+    killCommandServer: () => kill('__serve'),
     freezeWorker() {
-      const sleepers = daemons(isWorker);
-      send(sleepers, 'SIGSTOP');
-      return () => send(daemons(isWorker), 'SIGCONT');
+      send(daemons('worker'), 'SIGSTOP');
+      return () => send(daemons('worker'), 'SIGCONT');
     },
     async loseDisk() {
       await close();

@@ -79,7 +79,9 @@ function checkApproval({ operation, changes, report }: Case) {
     type === 'ADDED' && isMember(object) && appOf(object) === statefulSet && envOf(object, 'STAMP') === wanted[statefulSet]!.stamp;
   const namesOf = (some: Change[]) => new Set(some.map(({ object }) => object.metadata.name as string));
   const early = namesOf(changes.filter((change) => isNew(change) && change.seenAt < approvedAt)).size;
-  if (early !== pods) report(guarantee, `${early} pods of ${statefulSet} were updated before the approval, not ${pods}`);
+  // Terminating a release halts its rollout, and after a halt the count starts again.
+  const counts = 1 + operation.faults.filter((name) => name === 'workflow terminated').length;
+  if (early < pods || early > pods * counts) report(guarantee, `${early} pods of ${statefulSet} were updated before the approval, not ${pods}`);
   for (const name of plan ? namesOf(changes.filter(isNew)) : [])
     if (!plan!.includes(name)) report(guarantee, `${name} started on the new revision, and the plan did not name it`);
 }

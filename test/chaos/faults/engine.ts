@@ -99,6 +99,7 @@ async function emptyKubeconfig({ rig: { kubeconfig } }: Scene) {
 
 export const engineFaults: Record<string, Fault> = {
   'CLI killed': { suits: hasLease, strike: anyTime(({ attempts }) => attempts.cli().kill()) },
+  'command server killed': { suits: ({ rig }) => !rig.shared, strike: anyTime(({ rig }) => rig.engine.killCommandServer!()) },
   'worker killed': { strike: anyTime(({ rig }) => rig.engine.killWorker()) },
   'worker frozen': { strike: anyTime(freezeWorker) },
   'Temporal killed': { strike: anyTime(({ rig }) => rig.engine.killTemporal()) },
