@@ -21,6 +21,7 @@ import { build, builtFile } from '../tools/build.js';
 import { withHeartbeatTimeout } from './heartbeat-timeout.js';
 import { metrics } from './metrics.js';
 import type { Notifier } from './notify/notifier.js';
+import { workflowSandbox } from './workflow-sandbox.js';
 
 const levels = { TRACE: 'trace', DEBUG: 'debug', INFO: 'debug', WARN: 'warn', ERROR: 'error' } as const;
 
@@ -69,6 +70,7 @@ export async function createWorker(
     identity: `${process.pid}@${hostname()}`,
     buildId: `pawl-${build().version}-${build().id}`,
     workflowBundle: { code: withHeartbeatTimeout(bundle, services.heartbeatTimeoutMs) },
+    ...workflowSandbox,
     dataConverter: {
       payloadCodecs: [payloadCodec(keys)],
       failureConverterPath: encrypts ? builtFile('failure-converter.cjs') : undefined,

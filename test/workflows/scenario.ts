@@ -10,6 +10,7 @@ import type { ControlNote } from '../../src/spec/audit.js';
 import type { LeaseContext, LeaseControls, LeaseUpdate } from '../../src/spec/lease.js';
 import type { Notice } from '../../src/spec/notice.js';
 import type { Control, State, Status } from '../../src/spec/status.js';
+import { workflowSandbox } from '../../src/worker/workflow-sandbox.js';
 import { projectRoot } from '../support/paths.js';
 import { uniqueName } from '../support/scratch.js';
 import { connectTemporal } from '../support/temporal.js';
@@ -174,7 +175,7 @@ export class Scenario {
 export type StartWorkflow = (type: string, input: unknown, standIns?: StandIns, carried?: unknown) => Promise<Scenario>;
 
 /** Runs one Worker for the tests of the calling file, and returns the function with which they start workflows. */
-export function useWorker(): StartWorkflow {
+export function useWorker(code = bundle): StartWorkflow {
   const taskQueue = uniqueName('workflows');
   const scenarios: Scenario[] = [];
   let client: Client;
@@ -199,7 +200,8 @@ export function useWorker(): StartWorkflow {
     const worker = await Worker.create({
       connection,
       taskQueue,
-      workflowBundle: { code: bundle },
+      workflowBundle: { code },
+      ...workflowSandbox,
       sinks,
       activities: Object.fromEntries([...Object.keys(defaultStandIns), 'syncLeases'].map((name) => [name, activity])),
       maxHeartbeatThrottleInterval: 100,
