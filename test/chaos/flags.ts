@@ -13,7 +13,7 @@ const listOf = <Name extends string>(names: Name[]) =>
 const schema = z.object({
   seed: count(0).default(1),
   runs: count(0).optional(),
-  minutes: count(1).optional(),
+  minutes: z.coerce.number().positive().optional(),
   parallel: count(1).default(2),
   faults: count(0).optional(),
   tool: z.enum(['pawl', 'released', 'ungated', 'helm']).default('pawl'),

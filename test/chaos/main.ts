@@ -5,7 +5,7 @@ import { buildRelease } from '../compat/released-build.js';
 import { lab } from '../support/cluster.js';
 import { projectRoot } from '../support/paths.js';
 import { git, releases } from '../support/releases.js';
-import { writeFile } from '../support/scratch.js';
+import { uniqueName, writeFile } from '../support/scratch.js';
 import { setStage } from '../support/stage.js';
 import { launchWorker } from '../support/worker.js';
 import { check } from './checker.js';
@@ -43,33 +43,33 @@ function optionsFor(seed: number) {
 async function runAndJudge(seed: number, commit: string, releasedCli?: string): Promise<void> {
   const own = optionsFor(seed);
   const say = (line: string) => console.log(`seed ${seed}, ${own.subject}: ${line}`);
-  const onCommand: RunOptions['onCommand'] = ({ name, code, expectedCode, faults: struck, ...times }, stderr) => {
-    const seconds = Math.round((times.endedAt - times.startedAt) / 1000);
-    say(`${name}: exit ${code} in ${seconds} s; ${struck.join(', ') || 'no faults'}`);
+  const result: Result = { id: uniqueName('run'), ...own, tool, commit, commands: 0, faults: [], violations: [] };
+  const onCommand: RunOptions['onCommand'] = (operation, stderr, evidence) => {
+    const { name, code, expectedCode, faults: struck, startedAt: from, endedAt } = operation;
+    say(`${name}: exit ${code} in ${Math.round((endedAt - from) / 1000)} s; ${struck.join(', ') || 'no faults'}`);
     if (code !== expectedCode) say(stderr.split('\n').slice(-12).join('\n    '));
+    const violations = check(evidence);
+    const fresh = violations.map(describe).filter((line) => !result.violations.map(describe).includes(line));
+    fresh.forEach(say);
+    if (fresh.length > 0) say(`evidence in ${writeFile(projectRoot, `.cache/chaos/${tool}-${seed}.json`, evidence)}`);
+    Object.assign(result, { violations, commands: result.commands + 1, faults: [...result.faults, ...struck] });
+    saveResult(resultsFile, result);
     tally.faults += struck.length;
+    tally.violations += fresh.length;
   };
-  const result: Result = { ...own, tool, commit, commands: 0, faults: [], violations: [] };
   try {
-    const evidence = await chaosRun({ ...own, tool, faults, kinds, everyWrite, only, releasedCli, outages, isOver, onCommand });
-    result.commands = evidence.operations.length;
-    result.faults = evidence.operations.flatMap((operation) => operation.faults);
-    result.violations = check(evidence);
-    result.violations.map(describe).forEach(say);
-    if (result.violations.length > 0) say(`evidence in ${writeFile(projectRoot, `.cache/chaos/${tool}-${seed}.json`, evidence)}`);
+    await chaosRun({ ...own, tool, faults, kinds, everyWrite, only, releasedCli, outages, isOver, onCommand });
   } catch (error) {
-    result.error = String(error);
+    saveResult(resultsFile, { ...result, error: String(error) });
     say(`BROKE: ${(error as Error).stack}`);
   }
   tally.runs++;
-  tally.violations += result.violations.length;
-  if (result.commands > 0 || result.error) saveResult(resultsFile, result);
 }
 
 async function runAll(): Promise<void> {
   // A cluster that was named may have other users.
   const ownsCluster = !process.env.PAWL_TEST_KUBECONFIG;
-  const { services, cleanUp } = await setStage({ worker: false, inMemory: true });
+  const { services, cleanUp } = await setStage({ build: tool !== 'released', worker: false, inMemory: true });
   const cleanUps: (() => unknown)[] = [cleanUp];
   try {
     const { sandbox, taskQueue } = services;
@@ -92,7 +92,7 @@ async function runAll(): Promise<void> {
     const showProgress = async () => {
       while (await pause(60_000)) {
         const rate = Math.round(tally.faults / minutes());
-        console.log(`== ${minutes().toFixed(0)} min: ${tally.faults} faults (${rate} a minute), ${tally.runs} runs judged, ${tally.violations} violations`);
+        console.log(`== ${minutes().toFixed(0)} min: ${tally.faults} faults (${rate} a minute), ${tally.runs} runs ended, ${tally.violations} violations`);
       }
     };
     let next = 0;
@@ -110,7 +110,7 @@ async function runAll(): Promise<void> {
 
 for (const signal of ['SIGINT', 'SIGTERM']) {
   process.on(signal, () => {
-    console.log('Each run ends after its present command, and is then judged.');
+    console.log('Each run ends after its present command.');
     ending.abort();
   });
 }

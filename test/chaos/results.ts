@@ -1,10 +1,11 @@
-// One line of JSON for each run that has been judged, so that a cut session still counts and sessions add up.
+// A run adds a line of JSON after each command, and its last line counts. So work that is cut short still counts.
 import { appendFileSync, existsSync, mkdirSync, readFileSync } from 'node:fs';
 import { dirname } from 'node:path';
 import type { Violation } from './checker.js';
 import { faultNames } from './faults/index.js';
 
 export interface Result {
+  id: string;
   seed: number;
   subject: string;
   tool: string;
@@ -13,7 +14,7 @@ export interface Result {
   commands: number;
   faults: string[];
   violations: Violation[];
-  /** The run itself broke, so nothing of it counts. */
+  /** The run itself broke. */
   error?: string;
 }
 
@@ -24,7 +25,8 @@ export function saveResult(file: string, result: Result): void {
 
 export function readResults(file: string): Result[] {
   const lines = existsSync(file) ? readFileSync(file, 'utf8').split('\n').slice(0, -1) : [];
-  return lines.map((line) => JSON.parse(line));
+  const results = lines.map((line): Result => JSON.parse(line));
+  return [...new Map(results.map((result) => [result.id, result])).values()];
 }
 
 /** The faults that struck, by kind and by subject, and all that went wrong. */

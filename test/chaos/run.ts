@@ -37,7 +37,8 @@ export interface RunOptions {
   outages?: Outages;
   /** Asked before each command. */
   isOver?(): boolean;
-  onCommand?(operation: Operation, stderr: string): void;
+  /** The evidence is that of the run so far. */
+  onCommand?(operation: Operation, stderr: string, evidence: Evidence): void;
 }
 
 /** Takes one subject through its script in namespaces of its own, and gives the evidence. */
@@ -94,22 +95,25 @@ async function play(options: RunOptions, defer: Stage['defer']): Promise<Evidenc
   const strike = options.everyWrite ? everyWrite : faultsOfRun(faults, kinds);
   const setting = { place, rig, strike, outages: options.outages ?? trackOutages() };
   const operations: Operation[] = [];
+  const gather = (): Evidence => {
+    const texts = rig?.texts();
+    const hasRun = commands.some(({ elsewhere }, at) => !elsewhere && operations[at]?.code === 0);
+    if (texts && hasRun && !texts["Temporal's database"].includes(namespace))
+      throw new Error("Temporal's database does not name the run's namespace, so the evidence has a gap.");
+    const secrets = stage.passwords;
+    return { changes: cluster.changes(), journal: journal.notes(), operations, evicted, secrets, texts: texts ?? {} };
+  };
   const origin = await cluster.now();
   for (const command of commands) {
     if (options.isOver?.()) break;
     // A worker that wakes after the command has ended must do no harm either, so no change falls between two commands.
     const { record, stderr } = await operate(setting, command, operations.at(-1)?.to ?? origin);
     operations.push(record);
-    options.onCommand?.(record, stderr);
     if (command.onRelease === 'upgrades') rig!.upgradeCli();
     await cluster.untilCurrent();
+    options.onCommand?.(record, stderr, gather());
     // The rest of the script would meet a cluster that it was not written for.
     if (record.code === null || (record.code !== record.expectedCode && tool !== 'released')) break;
   }
-
-  const texts = rig?.texts();
-  if (texts && operations.length > 0 && !texts["Temporal's database"].includes(namespace))
-    throw new Error("Temporal's database does not name the run's namespace, so the evidence has a gap.");
-  const secrets = stage.passwords;
-  return { changes: cluster.changes(), journal: journal.notes(), operations, evicted, secrets, texts: texts ?? {} };
+  return gather();
 }
