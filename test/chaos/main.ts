@@ -1,4 +1,5 @@
 // npm run chaos. See docs/testing.md.
+import { setMaxListeners } from 'node:events';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { buildRelease } from '../compat/released-build.js';
@@ -58,8 +59,9 @@ async function runAndJudge(seed: number, commit: string, releasedCli?: string): 
     tally.violations += fresh.length;
   };
   try {
-    await chaosRun({ ...own, tool, faults, kinds, everyWrite, only, releasedCli, outages, isOver, onCommand });
+    await chaosRun({ ...own, tool, faults, kinds, everyWrite, only, releasedCli, outages, isOver, signal: ending.signal, onCommand });
   } catch (error) {
+    if (ending.signal.aborted) return;
     saveResult(resultsFile, { ...result, error: String(error) });
     say(`BROKE: ${(error as Error).stack}`);
   }
@@ -108,12 +110,8 @@ async function runAll(): Promise<void> {
   }
 }
 
-for (const signal of ['SIGINT', 'SIGTERM']) {
-  process.on(signal, () => {
-    console.log('Each run ends after its present command.');
-    ending.abort();
-  });
-}
+setMaxListeners(0, ending.signal);
+for (const signal of ['SIGINT', 'SIGTERM']) process.on(signal, () => ending.abort());
 if (runs > 0) await runAll();
 const results = readResults(resultsFile);
 console.log(`${summarize(results).join('\n')}\nresults in ${resultsFile}`);

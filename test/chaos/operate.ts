@@ -22,10 +22,11 @@ interface Setting {
   /** Absent when Helm does the work. */
   rig?: Rig;
   outages: Outages;
+  signal?: AbortSignal;
   strike(scene: Scene): Promise<unknown>;
 }
 
-export async function operate({ place, rig, outages, strike }: Setting, command: Command, from: number) {
+export async function operate({ place, rig, outages, signal, strike }: Setting, command: Command, from: number) {
   const { cluster, namespace } = place;
   const args = () => (Array.isArray(command.args) ? command.args : command.args());
   const look = async (verb: string) => {
@@ -45,6 +46,8 @@ export async function operate({ place, rig, outages, strike }: Setting, command:
     rig ? rig[command.elsewhere ? 'elsewhere' : 'pawl']([...args(), '-o', 'json'], command.env) : start('helm', args());
   const operation: Scene['operation'] = { startedAt: clock(), faults: [], halts: [], looks: [], lateWrites: [] };
   const attempts = keepRunning(launch, command.timeoutMs ?? commandTimeoutMs, outages.isOn);
+  signal?.addEventListener('abort', attempts.giveUp);
+  if (signal?.aborted) await attempts.giveUp();
   const forget = outages.onStart(() => {
     attempts.disturb();
     if (attempts.alive()) operation.faults.push(apiRestarted);
@@ -65,6 +68,8 @@ export async function operate({ place, rig, outages, strike }: Setting, command:
     });
   }
   const { outcome, ...end } = await ended.finally(forget);
+  signal?.removeEventListener('abort', attempts.giveUp);
+  signal?.throwIfAborted();
   rig?.proxy.clearRules();
   rig?.proxy.requests.splice(0);
 

@@ -37,6 +37,8 @@ export interface RunOptions {
   outages?: Outages;
   /** Asked before each command. */
   isOver?(): boolean;
+  /** Ends the run in the middle of a command, which is then not judged. */
+  signal?: AbortSignal;
   /** The evidence is that of the run so far. */
   onCommand?(operation: Operation, stderr: string, evidence: Evidence): void;
 }
@@ -93,7 +95,7 @@ async function play(options: RunOptions, defer: Stage['defer']): Promise<Evidenc
 
   const everyWrite = async (scene: Scene) => scene.command.name === 'upgrade' && crashAtEveryWrite(scene);
   const strike = options.everyWrite ? everyWrite : faultsOfRun(faults, kinds);
-  const setting = { place, rig, strike, outages: options.outages ?? trackOutages() };
+  const setting = { place, rig, strike, signal: options.signal, outages: options.outages ?? trackOutages() };
   const operations: Operation[] = [];
   const gather = (): Evidence => {
     const texts = rig?.texts();
@@ -108,6 +110,7 @@ async function play(options: RunOptions, defer: Stage['defer']): Promise<Evidenc
     if (options.isOver?.()) break;
     // A worker that wakes after the command has ended must do no harm either, so no change falls between two commands.
     const { record, stderr } = await operate(setting, command, operations.at(-1)?.to ?? origin);
+    options.signal?.throwIfAborted();
     operations.push(record);
     if (command.onRelease === 'upgrades') rig!.upgradeCli();
     await cluster.untilCurrent();
