@@ -31,8 +31,10 @@ const startedAt = Date.now();
 const minutes = () => (Date.now() - startedAt) / 60_000;
 const ending = new AbortController();
 const isOver = () => ending.signal.aborted || minutes() >= (flags.minutes ?? Infinity);
+let isInterrupted = false;
 const outages = trackOutages();
-const tally = { faults: 0, runs: 0, violations: 0 };
+/** `struck` has the faults of every command that has begun, in lists that still grow. */
+const tally = { struck: [] as string[][], judged: 0, runs: 0, violations: 0 };
 
 /** Seeds in a row go through the subjects, and each round gives a subject the other engine. */
 function optionsFor(seed: number) {
@@ -55,11 +57,11 @@ async function runAndJudge(seed: number, commit: string, releasedCli?: string): 
     if (fresh.length > 0) say(`evidence in ${writeFile(projectRoot, `.cache/chaos/${tool}-${seed}.json`, evidence)}`);
     Object.assign(result, { violations, commands: result.commands + 1, faults: [...result.faults, ...struck] });
     saveResult(resultsFile, result);
-    tally.faults += struck.length;
+    tally.judged += struck.length;
     tally.violations += fresh.length;
   };
   try {
-    await chaosRun({ ...own, tool, faults, kinds, everyWrite, only, releasedCli, outages, isOver, signal: ending.signal, onCommand });
+    await chaosRun({ ...own, tool, faults, kinds, everyWrite, only, releasedCli, outages, isOver, signal: ending.signal, onCommand, onBegin: (list) => void tally.struck.push(list) });
   } catch (error) {
     if (ending.signal.aborted) return;
     saveResult(resultsFile, { ...result, error: String(error) });
@@ -92,26 +94,35 @@ async function runAll(): Promise<void> {
       }
     };
     const showProgress = async () => {
-      while (await pause(60_000)) {
-        const rate = Math.round(tally.faults / minutes());
-        console.log(`== ${minutes().toFixed(0)} min: ${tally.faults} faults (${rate} a minute), ${tally.runs} runs ended, ${tally.violations} violations`);
+      while (await pause(30_000)) {
+        const struck = tally.struck.flat().length;
+        const rate = Math.round(struck / minutes());
+        console.log(`== ${minutes().toFixed(1)} min: ${struck} faults (${rate} a minute), ${tally.judged} of them judged, ${tally.runs} runs ended, ${tally.violations} violations`);
       }
     };
     let next = 0;
     const lane = async (_: unknown, index: number) => {
       // Engines that all start at once would time out.
-      await pause(index * 3000);
+      await pause(index * 1500);
       while (next < runs && !isOver()) await runAndJudge(flags.seed + next++, commit.slice(0, 7), releasedCli);
     };
     const lanes = Promise.all(Array.from({ length: Math.min(flags.parallel, runs) }, lane));
-    await Promise.all([lanes.finally(() => ending.abort()), restartApiServer(), showProgress()]);
+    const work = [lanes, restartApiServer().then(() => lanes), showProgress()];
+    // Whatever fails, every run must end its own processes first.
+    await Promise.allSettled(work.map((each) => each.finally(() => ending.abort())));
+    if (!isInterrupted) await Promise.all(work);
   } finally {
     for (const step of cleanUps) await step();
   }
 }
 
 setMaxListeners(0, ending.signal);
-for (const signal of ['SIGINT', 'SIGTERM']) process.on(signal, () => ending.abort());
+for (const signal of ['SIGINT', 'SIGTERM']) {
+  process.on(signal, () => {
+    isInterrupted = true;
+    ending.abort();
+  });
+}
 if (runs > 0) await runAll();
 const results = readResults(resultsFile);
 console.log(`${summarize(results).join('\n')}\nresults in ${resultsFile}`);

@@ -23,10 +23,11 @@ interface Setting {
   rig?: Rig;
   outages: Outages;
   signal?: AbortSignal;
+  onBegin?(faults: string[]): void;
   strike(scene: Scene): Promise<unknown>;
 }
 
-export async function operate({ place, rig, outages, signal, strike }: Setting, command: Command, from: number) {
+export async function operate({ place, rig, outages, signal, onBegin, strike }: Setting, command: Command, from: number) {
   const { cluster, namespace } = place;
   const args = () => (Array.isArray(command.args) ? command.args : command.args());
   const look = async (verb: string) => {
@@ -45,6 +46,7 @@ export async function operate({ place, rig, outages, signal, strike }: Setting, 
   const launch = () =>
     rig ? rig[command.elsewhere ? 'elsewhere' : 'pawl']([...args(), '-o', 'json'], command.env) : start('helm', args());
   const operation: Scene['operation'] = { startedAt: clock(), faults: [], halts: [], looks: [], lateWrites: [] };
+  onBegin?.(operation.faults);
   const attempts = keepRunning(launch, command.timeoutMs ?? commandTimeoutMs, outages.isOn);
   signal?.addEventListener('abort', attempts.giveUp);
   if (signal?.aborted) await attempts.giveUp();

@@ -39,6 +39,8 @@ export interface RunOptions {
   isOver?(): boolean;
   /** Ends the run in the middle of a command, which is then not judged. */
   signal?: AbortSignal;
+  /** Gets the list to which a command's faults are added. */
+  onBegin?(faults: string[]): void;
   /** The evidence is that of the run so far. */
   onCommand?(operation: Operation, stderr: string, evidence: Evidence): void;
 }
@@ -95,7 +97,7 @@ async function play(options: RunOptions, defer: Stage['defer']): Promise<Evidenc
 
   const everyWrite = async (scene: Scene) => scene.command.name === 'upgrade' && crashAtEveryWrite(scene);
   const strike = options.everyWrite ? everyWrite : faultsOfRun(faults, kinds);
-  const setting = { place, rig, strike, signal: options.signal, outages: options.outages ?? trackOutages() };
+  const setting = { place, rig, strike, signal: options.signal, onBegin: options.onBegin, outages: options.outages ?? trackOutages() };
   const operations: Operation[] = [];
   const gather = (): Evidence => {
     const texts = rig?.texts();

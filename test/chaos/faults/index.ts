@@ -9,7 +9,7 @@ import type { Fault, Scene } from './scene.js';
 const tracks = [
   { faults: { ...engineFaults, ...peopleFaults }, share: 1, gapMs: 0 },
   { faults: podFaults, share: 0.5, gapMs: 0 },
-  { faults: apiFaults, share: 2.5, gapMs: 2500 },
+  { faults: apiFaults, share: 2.5, gapMs: 1500 },
 ];
 
 export const workerUpgraded = 'released worker replaced';
