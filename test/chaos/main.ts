@@ -22,8 +22,9 @@ const { tool, kinds } = flags;
 const everyWrite = flags['every-write'];
 const isControl = tool === 'helm' || tool === 'ungated';
 const faults = flags.faults ?? (tool === 'pawl' ? 4 : 0);
-const only = everyWrite ? ['install', 'upgrade'] : isControl ? ['install', 'upgrade', 'bad upgrade'] : undefined;
-const names = flags.subjects ?? subjectNames.filter((name) => (only ? name === 'release' : tool === 'pawl' || !subjects[name].isNew));
+const ofRelease = everyWrite ? ['install', 'upgrade'] : isControl ? ['install', 'upgrade', 'bad upgrade'] : undefined;
+const only = flags.commands ?? ofRelease;
+const names = flags.subjects ?? subjectNames.filter((name) => (ofRelease ? name === 'release' : tool === 'pawl' || !subjects[name].isNew));
 const runs = flags.runs ?? (flags.minutes ? Infinity : names.length);
 const resultsFile = flags.results ?? join(projectRoot, `.cache/chaos/${Date.now()}.jsonl`);
 

@@ -112,14 +112,15 @@ export const gates: Subject = {
     const refused = { idle: 'refused', calm: true, timeoutMs: 90_000, manifests: undefined } as const;
     return [
       apply('install', at('a')),
-      upgrade('a comment in expect', at('b'), { gates: [commented] }),
+      upgrade('upgrade', at('b'), { gates: [commented] }),
       { ...apply('a slow gate', at('c'), { gates: [metricGate, slow] }), calm: true, during: lagBehindSlowGate },
       failing('a gate that hangs', at('d'), { gates: [hanging], ...impatient }),
       { ...upgrade('fix', at('d')), scalable: true },
+      failing('a comment in expect', { stamp: 'e', pods: { replicas: 2, fault: 'sick' } }, { gates: [commented], ...impatient }),
       { ...apply('gates for no StatefulSet', { stamp: 'a', release: 'plain', sets: [] }), expectedCode: 2, ...refused },
       { ...apply('install with a budget', single('a')), manifests: undefined },
       { ...apply('a budget that allows nothing', single('b')), expectedCode: 1, ...refused },
-      { ...failing('a runaway expression', at('e'), { gates: [runaway], gateTimeout: '2s' }), calm: true, timeoutMs: 90_000 },
+      { ...failing('a runaway expression', at('f'), { gates: [runaway], gateTimeout: '2s' }), calm: true, timeoutMs: 90_000 },
     ];
   },
 };
@@ -137,7 +138,7 @@ export const team: Subject = {
     const args = (install.args as string[]).filter((word) => !['-n', namespace].includes(word));
     const canary = (pods: number) => ({ statefulSets: { logs: { approveAfter: pods } } });
     return [
-      // 0.1.0 installs into the wrong namespace, so the next command installs again.
+      // 0.1.0 looks in the wrong namespace, so the next command installs again.
       { ...install, args, env: { HELM_NAMESPACE: namespace }, elsewhere: true, calm: true },
       { ...apply('install', at('a')), elsewhere: true, calm: true },
       { ...upgrade('upgrade', at('b')), calm: true, observed: true },
