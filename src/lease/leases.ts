@@ -71,7 +71,10 @@ export class ActivityLeases implements Leases {
     const fleetPlace = parent?.places.find(({ cluster }) => cluster === own.places[0]?.cluster) ?? parent?.places[0];
     const fleetLocation = parent && (await leaseLocationOf(services, parent, fleetPlace!));
     const fleet = fleetLocation && {
- namespace: fleetLocation.namespace, name: fleetLocation.name, runId: parent.holder.runId };
+      namespace: fleetLocation.namespace,
+      name: fleetLocation.name,
+      runId: parent.holder.runId,
+    };
     const taken = new Map<number, LeaseRef>();
     for (const [index, place] of own.places.entries()) {
       const location = await leaseLocationOf(services, own, place);

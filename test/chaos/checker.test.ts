@@ -95,7 +95,8 @@ const rows: Record<string, Row[]> = {
     ],
     [
       'db-4 stopped while db-0 was missing',
-      (it, wrong) => inBatches(it, ['db-1', 'db-3'], ...(wrong ? [['db-0', 'db-2', 'db-4']] : [['db-0', 'db-2'], ['db-4']])),
+      (it, wrong) =>
+        inBatches(it, ['db-1', 'db-3'], ...(wrong ? [['db-0', 'db-2', 'db-4']] : [['db-0', 'db-2'], ['db-4']])),
       { db: 5 },
     ],
   ],
@@ -109,7 +110,10 @@ const rows: Record<string, Row[]> = {
         it.fails();
       },
     ],
-    ['18 commands of a gate were left hanging', (it, wrong) => (it.note('db-0', 'hang', wrong ? '18' : '1'), it.fails())],
+    [
+      '18 commands of a gate were left hanging',
+      (it, wrong) => (it.note('db-0', 'hang', wrong ? '18' : '1'), it.fails()),
+    ],
   ],
   'a crash loses nothing': [
     ['db-0 was stopped twice', (it, wrong) => (it.roll(), wrong && it.replace('db-0'))],
@@ -184,7 +188,10 @@ const rows: Record<string, Row[]> = {
     ],
   ],
   'prune only our own': [
-    ['ConfigMap/other was deleted', (it, wrong) => (it.add('ConfigMap', 'other'), it.roll(), wrong && it.remove('other'))],
+    [
+      'ConfigMap/other was deleted',
+      (it, wrong) => (it.add('ConfigMap', 'other'), it.roll(), wrong && it.remove('other')),
+    ],
     [
       'PersistentVolumeClaim/data was deleted',
       (it, wrong) => {
@@ -194,20 +201,25 @@ const rows: Record<string, Row[]> = {
         if (wrong) it.remove('data');
       },
     ],
-    ...(['pruned by an apply that failed', 'pruned before the pods had rolled', 'left behind', 'pruned, and the chart still has it'].map(
-      (what): Row => [
-        what,
-        (it, wrong) => {
-          const does = (word: string) => wrong && what.includes(word);
-          it.intends({ manifests: [theSet, ...(does('still') ? [{ kind: 'ConfigMap', metadata: { name: 'old' } }] : [])] });
-          it.add('ConfigMap', 'old', charted);
-          if (does('before')) it.remove('old');
-          it.roll();
-          if (!does('before') && !does('left')) it.remove('old');
-          if (does('failed')) it.fails();
-        },
-      ],
-    )),
+    ...[
+      'pruned by an apply that failed',
+      'pruned before the pods had rolled',
+      'left behind',
+      'pruned, and the chart still has it',
+    ].map((what): Row => [
+      what,
+      (it, wrong) => {
+        const does = (word: string) => wrong && what.includes(word);
+        it.intends({
+          manifests: [theSet, ...(does('still') ? [{ kind: 'ConfigMap', metadata: { name: 'old' } }] : [])],
+        });
+        it.add('ConfigMap', 'old', charted);
+        if (does('before')) it.remove('old');
+        it.roll();
+        if (!does('before') && !does('left')) it.remove('old');
+        if (does('failed')) it.fails();
+      },
+    ]),
   ],
   'no change, no write': [
     [
@@ -229,21 +241,34 @@ const rows: Record<string, Row[]> = {
         it.fails();
       },
     ],
-    ['had been replaced sent PUT /db', (it, wrong) => (it.roll(), it.intends({ lateWrites: wrong ? ['PUT /db'] : [] }))],
+    [
+      'had been replaced sent PUT /db',
+      (it, wrong) => (it.roll(), it.intends({ lateWrites: wrong ? ['PUT /db'] : [] })),
+    ],
   ],
   'secrets stay in the cluster': [
-    ['a password is in a log', (it, wrong) => (it.roll(), (it.evidence.texts['a log'] = wrong ? 'with hush' : 'with ***'))],
-    ['a password is in a history', (it, wrong) => (it.roll(), (it.evidence.texts['a history'] = wrong ? 'aHVzaA==' : ''))],
+    [
+      'a password is in a log',
+      (it, wrong) => (it.roll(), (it.evidence.texts['a log'] = wrong ? 'with hush' : 'with ***')),
+    ],
+    [
+      'a password is in a history',
+      (it, wrong) => (it.roll(), (it.evidence.texts['a history'] = wrong ? 'aHVzaA==' : '')),
+    ],
   ],
   'success is observed': [
     ['it ended with 0, not 1', (it, wrong) => (it.roll(), it.intends({ expectedCode: 1, code: wrong ? 0 : 1 }))],
-    ['db-0 is on an old revision', (it, wrong) => it.roll('db', (name) => void ((wrong && name === 'db-0') || it.replace(name)))],
+    [
+      'db-0 is on an old revision',
+      (it, wrong) => it.roll('db', (name) => void ((wrong && name === 'db-0') || it.replace(name))),
+    ],
     ['db-0 is not healthy', (it, wrong) => (it.roll(), wrong && it.note('db-0', 'sick'))],
     ['db has 2 pods of 3', (it, wrong) => (it.roll(), wrong && it.evict('db-0'))],
     ['db did not get its update strategy back', (it, wrong) => (it.roll(), it.open('db', wrong ? 'OnDelete' : 0))],
     [
       'db-0 runs on the configuration "rejected"',
-      (it, wrong) => it.roll('db', (name) => it.replace(name, { config: wrong && name === 'db-0' ? 'rejected' : 'first' })),
+      (it, wrong) =>
+        it.roll('db', (name) => it.replace(name, { config: wrong && name === 'db-0' ? 'rejected' : 'first' })),
     ],
     [
       'the volume of db-0 has 1Gi, not 2Gi',
@@ -267,7 +292,10 @@ const rows: Record<string, Row[]> = {
     ],
     [
       'on another machine status said succeeded, not failed',
-      (it, wrong) => (it.fails(), it.operation.looks.push({ verb: 'status', state: wrong ? 'succeeded' : 'failed', truth: ['failed'] })),
+      (it, wrong) => (
+        it.fails(),
+        it.operation.looks.push({ verb: 'status', state: wrong ? 'succeeded' : 'failed', truth: ['failed'] })
+      ),
     ],
     [
       'lost the time at which it was deployed',
@@ -282,7 +310,10 @@ const rows: Record<string, Row[]> = {
     [
       'Secret/keys is not as the chart wrote it',
       (it, wrong) => {
-        it.intends({ wanted: {}, manifests: [{ kind: 'Secret', metadata: { name: 'keys' }, stringData: { kept: 'yes' } }] });
+        it.intends({
+          wanted: {},
+          manifests: [{ kind: 'Secret', metadata: { name: 'keys' }, stringData: { kept: 'yes' } }],
+        });
         it.add('Secret', 'keys', {}, { data: { kept: 'eWVz', ...(wrong && { dropped: 'eWVz' }) } });
       },
     ],
@@ -305,10 +336,17 @@ const rows: Record<string, Row[]> = {
         it.fails();
       },
     ],
-    ['it ended with 0, not 2', (it, wrong) => it.intends({ idle: 'refused', wanted: {}, expectedCode: 2, code: wrong ? 0 : 2 })],
+    [
+      'it ended with 0, not 2',
+      (it, wrong) => it.intends({ idle: 'refused', wanted: {}, expectedCode: 2, code: wrong ? 0 : 2 }),
+    ],
     [
       'was written by a command that had to be refused',
-      (it, wrong) => (it.intends({ idle: 'refused' }), it.add('Secret', wrong ? 'db-keys' : 'pawl.db.1a.0'), it.fails()),
+      (it, wrong) => (
+        it.intends({ idle: 'refused' }),
+        it.add('Secret', wrong ? 'db-keys' : 'pawl.db.1a.0'),
+        it.fails()
+      ),
     ],
     ['db-1 stopped without a finished beforePod', (it, wrong) => drained(it, wrong ? 'drained' : undefined)],
     [
@@ -334,22 +372,24 @@ const rows: Record<string, Row[]> = {
         });
       },
     ],
-    ...[0, 2].map(
-      (pods): Row => [
-        `${pods} pods of db were updated before the approval, not 1`,
-        (it, wrong) => {
-          it.intends({ approveAfter: { statefulSet: 'db', pods: 1 } });
-          it.roll('db', (name) => {
-            if (name === `db-${2 - (wrong ? pods : 1)}`) it.intends({ approvedAt: it.now() });
-            it.replace(name);
-          });
-        },
-      ],
-    ),
+    ...[0, 2].map((pods): Row => [
+      `${pods} pods of db were updated before the approval, not 1`,
+      (it, wrong) => {
+        it.intends({ approveAfter: { statefulSet: 'db', pods: 1 } });
+        it.roll('db', (name) => {
+          if (name === `db-${2 - (wrong ? pods : 1)}`) it.intends({ approvedAt: it.now() });
+          it.replace(name);
+        });
+      },
+    ]),
     [
       'db-1 started on the new revision, and the plan did not name it',
       (it, wrong) => {
-        it.intends({ approveAfter: { statefulSet: 'db', pods: 0 }, approvedAt: it.now(), plan: wrong ? 'db-0' : 'db-0, db-1' });
+        it.intends({
+          approveAfter: { statefulSet: 'db', pods: 0 },
+          approvedAt: it.now(),
+          plan: wrong ? 'db-0' : 'db-0, db-1',
+        });
         it.roll();
         it.edit('db', (set) => (set.spec.replicas = 2));
         it.start('db-1', 'b');
@@ -382,7 +422,9 @@ describe.for(Object.entries(rows))('%s', ([guarantee, ofGuarantee]) => {
 
 test('the checker imports only its own files', () => {
   const checks = readdirSync(join(import.meta.dirname, 'checks')).map((name) => `checks/${name}`);
-  const sources = ['checker.ts', 'evidence.ts', ...checks].map((name) => readFileSync(join(import.meta.dirname, name), 'utf8'));
+  const sources = ['checker.ts', 'evidence.ts', ...checks].map((name) =>
+    readFileSync(join(import.meta.dirname, name), 'utf8'),
+  );
   const imports = sources.flatMap((source) => [...source.matchAll(/ from '(.+)';/g)].map(([, path]) => path!));
   expect(imports.filter((path) => !/^(node:|\.\/checks\/|\.\/world\.js|\.\.?\/evidence\.js)/.test(path))).toEqual([]);
   expect(imports).toContain('./world.js');

@@ -104,7 +104,8 @@ export async function openCluster() {
   }
 
   /** Where the cluster's history stands now. */
-  const now = async () => Number((await call('GET', '/api/v1/namespaces/default/limitranges')).metadata.resourceVersion);
+  const now = async () =>
+    Number((await call('GET', '/api/v1/namespaces/default/limitranges')).metadata.resourceVersion);
   const sorted = () => changes.toSorted((a, b) => a.at - b.at);
 
   /** The objects as last seen, without those that are being deleted. */

@@ -49,7 +49,16 @@ export async function startSharedEngine(parent: string, kubeconfig: string, cli?
   const workers: TestWorker[] = [];
   const taskQueue = uniqueName('chaos');
   const addWorker = async () =>
-    void workers.push(await launchWorker({ temporalAddress: server.address, kubeconfig, taskQueue, cli, urgent, env: { ...settings, ...more } }));
+    void workers.push(
+      await launchWorker({
+        temporalAddress: server.address,
+        kubeconfig,
+        taskQueue,
+        cli,
+        urgent,
+        env: { ...settings, ...more },
+      }),
+    );
   const close = async () => void (await Promise.all([server.kill(), ...workers.map((worker) => worker.kill())]));
   await addWorker().catch(async (error: unknown) => {
     await close();
@@ -72,7 +81,10 @@ export async function startSharedEngine(parent: string, kubeconfig: string, cli?
       for (const name of readdirSync(dir)) rmSync(join(dir, name));
       await server.restart();
     },
-    texts: () => ({ logs: workers.map((worker) => worker.log()).join(''), database: lost + textIn(dir, databaseFiles) }),
+    texts: () => ({
+      logs: workers.map((worker) => worker.log()).join(''),
+      database: lost + textIn(dir, databaseFiles),
+    }),
     close,
     addWorker,
     endEarlierWorkers: () => Promise.all(workers.slice(0, -1).map((worker) => worker.kill())),
@@ -105,7 +117,8 @@ export function backgroundEngine(parent: string): Engine {
       .map(Number)
       .filter((pid) =>
         ignoringErrors(
-          () => (!word || wordsOf(pid, 'cmdline').includes(word)) && wordsOf(pid, 'environ').includes(`PAWL_HOME=${home}`),
+          () =>
+            (!word || wordsOf(pid, 'cmdline').includes(word)) && wordsOf(pid, 'environ').includes(`PAWL_HOME=${home}`),
         ),
       );
   /** False if there is none. */

@@ -19,7 +19,10 @@ const schema = z.object({
   tool: z.enum(['pawl', 'released', 'ungated', 'helm']).default('pawl'),
   engine: z.enum(['shared', 'background']).optional(),
   subjects: listOf(subjectNames).optional(),
-  commands: z.string().transform((text) => text.split(',')).optional(),
+  commands: z
+    .string()
+    .transform((text) => text.split(','))
+    .optional(),
   kinds: listOf(faultNames).optional(),
   'restart-api-every': count(20).default(180),
   results: z.string().optional(),

@@ -24,7 +24,9 @@ const isControl = tool === 'helm' || tool === 'ungated';
 const faults = flags.faults ?? (tool === 'pawl' ? 4 : 0);
 const ofRelease = everyWrite ? ['install', 'upgrade'] : isControl ? ['install', 'upgrade', 'bad upgrade'] : undefined;
 const only = flags.commands ?? ofRelease;
-const names = flags.subjects ?? subjectNames.filter((name) => (ofRelease ? name === 'release' : tool === 'pawl' || !subjects[name].isNew));
+const names =
+  flags.subjects ??
+  subjectNames.filter((name) => (ofRelease ? name === 'release' : tool === 'pawl' || !subjects[name].isNew));
 const runs = flags.runs ?? (flags.minutes ? Infinity : names.length);
 const resultsFile = flags.results ?? join(projectRoot, `.cache/chaos/${Date.now()}.jsonl`);
 
@@ -62,7 +64,20 @@ async function runAndJudge(seed: number, commit: string, releasedCli?: string): 
     tally.violations += fresh.length;
   };
   try {
-    await chaosRun({ ...own, tool, faults, kinds, everyWrite, only, releasedCli, outages, isOver, signal: ending.signal, onCommand, onBegin: (list) => void tally.struck.push(list) });
+    await chaosRun({
+      ...own,
+      tool,
+      faults,
+      kinds,
+      everyWrite,
+      only,
+      releasedCli,
+      outages,
+      isOver,
+      signal: ending.signal,
+      onCommand,
+      onBegin: (list) => void tally.struck.push(list),
+    });
   } catch (error) {
     if (ending.signal.aborted) return;
     saveResult(resultsFile, { ...result, error: String(error) });
@@ -98,7 +113,9 @@ async function runAll(): Promise<void> {
       while (await pause(30_000)) {
         const struck = tally.struck.flat().length;
         const rate = Math.round(struck / minutes());
-        console.log(`== ${minutes().toFixed(1)} min: ${struck} faults (${rate} a minute), ${tally.judged} of them judged, ${tally.runs} runs ended, ${tally.violations} violations`);
+        console.log(
+          `== ${minutes().toFixed(1)} min: ${struck} faults (${rate} a minute), ${tally.judged} of them judged, ${tally.runs} runs ended, ${tally.violations} violations`,
+        );
       }
     };
     let next = 0;

@@ -27,13 +27,18 @@ interface Setting {
   strike(scene: Scene): Promise<unknown>;
 }
 
-export async function operate({ place, rig, outages, signal, onBegin, strike }: Setting, command: Command, from: number) {
+export async function operate(
+  { place, rig, outages, signal, onBegin, strike }: Setting,
+  command: Command,
+  from: number,
+) {
   const { cluster, namespace } = place;
   const args = () => (Array.isArray(command.args) ? command.args : command.args());
   const look = async (verb: string) => {
     const words = [verb, ...(verb === 'list' ? [] : ['db']), '-n', namespace, '-o', 'json'];
     const outcome = await outages.unlessOverlapping(() => rig!.elsewhere(words).done);
-    if (!outcome || verb === 'watch') return outcome && `exit ${outcome.code}`;
+    if (!outcome || outcome.stderr.includes('cannot reach')) return undefined;
+    if (verb === 'watch') return `exit ${outcome.code}`;
     const { state, releases } = outcome.json();
     return String(releases?.find(({ release }: any) => release === 'db')?.state ?? state);
   };

@@ -39,7 +39,9 @@ export function summarize(results: Result[]): string[] {
     struck.filter((it) => [it.kind, 'all'].includes(kind) && [it.subject, 'all'].includes(subject)).length;
   const width = Math.max(...kinds.map((kind) => kind.length));
   const row = (title: string, cells: unknown[]) =>
-    [title.padEnd(width), ...cells.map((cell, at) => String(cell).padStart(Math.max(columns[at]!.length, 4)))].join(' ');
+    [title.padEnd(width), ...cells.map((cell, at) => String(cell).padStart(Math.max(columns[at]!.length, 4)))].join(
+      ' ',
+    );
   const problems = results.flatMap(({ seed, subject, violations, error }) =>
     [...violations.map(describe), ...(error ? [`BROKE: ${error}`] : [])].map((it) => `seed ${seed}, ${subject}: ${it}`),
   );
@@ -54,7 +56,12 @@ export function summarize(results: Result[]): string[] {
   const who = unique(results.map(({ tool, commit }) => `${tool} at ${commit}`)).join(', ');
   return [
     row('', columns),
-    ...kinds.map((kind) => row(kind, columns.map((subject) => count(kind, subject)))),
+    ...kinds.map((kind) =>
+      row(
+        kind,
+        columns.map((subject) => count(kind, subject)),
+      ),
+    ),
     ...problems,
     `${who}: ${totals.join(', ')}`,
   ];

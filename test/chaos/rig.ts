@@ -45,7 +45,9 @@ export async function buildRig({ dir, defaultNamespace, background, cli, env: wo
   async function startEngine() {
     const sender = uniqueName('worker');
     const kubeconfig = kubeconfigFor(sender);
-    const shared: SharedEngine | undefined = background ? undefined : await startSharedEngine(dir, kubeconfig, cli, workerEnv);
+    const shared: SharedEngine | undefined = background
+      ? undefined
+      : await startSharedEngine(dir, kubeconfig, cli, workerEnv);
     engines.push(shared ?? backgroundEngine(dir));
     return { engine: engines.at(-1)!, shared, sender, kubeconfig };
   }

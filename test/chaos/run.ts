@@ -93,11 +93,20 @@ async function play(options: RunOptions, defer: Stage['defer']): Promise<Evidenc
   // Above 4 s, as by default on a shared server, a cancellation reaches an activity by another way.
   const env = { PAWL_HEARTBEAT_TIMEOUT: seed % 3 === 0 ? '6s' : '4s' };
   const rig =
-    tool === 'helm' ? undefined : await buildRig({ dir, defaultNamespace: otherNamespace, background, cli, env, defer });
+    tool === 'helm'
+      ? undefined
+      : await buildRig({ dir, defaultNamespace: otherNamespace, background, cli, env, defer });
 
   const everyWrite = async (scene: Scene) => scene.command.name === 'upgrade' && crashAtEveryWrite(scene);
   const strike = options.everyWrite ? everyWrite : faultsOfRun(faults, kinds);
-  const setting = { place, rig, strike, signal: options.signal, onBegin: options.onBegin, outages: options.outages ?? trackOutages() };
+  const setting = {
+    place,
+    rig,
+    strike,
+    signal: options.signal,
+    onBegin: options.onBegin,
+    outages: options.outages ?? trackOutages(),
+  };
   const operations: Operation[] = [];
   const gather = (): Evidence => {
     const texts = rig?.texts();

@@ -101,7 +101,10 @@ const busybox = (command: string[], more = {}) => [
 
 export function job(name: string, command: string, hook?: string, spec = {}) {
   const template = { spec: { ...podSpec, restartPolicy: 'Never', containers: busybox([command]) } };
-  const annotations = hook && { 'helm.sh/hook': hook, 'helm.sh/hook-delete-policy': 'before-hook-creation,hook-succeeded' };
+  const annotations = hook && {
+    'helm.sh/hook': hook,
+    'helm.sh/hook-delete-policy': 'before-hook-creation,hook-succeeded',
+  };
   return object('batch/v1', 'Job', name, { spec: { backoffLimit: 0, template, ...spec } }, { annotations });
 }
 
@@ -114,11 +117,20 @@ export function deployment(name: string, stamp: string) {
 
 export function writing(stage: Stage) {
   const { dir, namespace, cluster, journal, tool, file } = stage;
-  const chart = writeChart(dir, { 'templates/all.yaml': '{{- range .Values.objects }}\n---\n{{ toJson . }}\n{{- end }}\n' });
+  const chart = writeChart(dir, {
+    'templates/all.yaml': '{{- range .Values.objects }}\n---\n{{ toJson . }}\n{{- end }}\n',
+  });
 
   /** The chart's objects, and what the checker is to find once they are applied. */
   function render({ stamp, release = 'db', config = 'first', password = stage.passwords[0], ...revision }: Revision) {
-    const members = (revision.sets ?? [{}]).map((set) => ({ name: release, namespace, release, stamp, ...revision.pods, ...set }));
+    const members = (revision.sets ?? [{}]).map((set) => ({
+      name: release,
+      namespace,
+      release,
+      stamp,
+      ...revision.pods,
+      ...set,
+    }));
     const from = [{ podSelector: { matchLabels: { app: stamp } } }];
     const all: any[] = [
       object('v1', 'ConfigMap', `${release}-config`, { data: { value: config } }),
@@ -161,7 +173,11 @@ export function writing(stage: Stage) {
     const command = apply(...given);
     return { ...command, rolls: command.together, leaves: 'succeeded' };
   };
-  const failing = (...given: Parameters<typeof apply>): Command => ({ ...apply(...given), expectedCode: 1, leaves: 'failed' });
+  const failing = (...given: Parameters<typeof apply>): Command => ({
+    ...apply(...given),
+    expectedCode: 1,
+    leaves: 'failed',
+  });
 
   /** It names the revision, so that it means the same when it is run again. */
   function rollback(to: Revision, policy?: object): Command {
@@ -194,7 +210,9 @@ export function writing(stage: Stage) {
   /** Makes StatefulSets without pawl. */
   async function create(...members: Member[]) {
     for (const member of members) await cluster.create(memberSet(dir, member));
-    const names = members.flatMap(({ name, replicas = 3 }) => Array.from({ length: replicas }, (_, at) => `${name}-${at}`));
+    const names = members.flatMap(({ name, replicas = 3 }) =>
+      Array.from({ length: replicas }, (_, at) => `${name}-${at}`),
+    );
     await until(() => names.every((name) => isServing(find('Pod', name))));
   }
 

@@ -18,7 +18,12 @@ export function story(sets: Record<string, number> = { db: 3 }) {
 
   function change(type: Change['type'], object: any) {
     live.set(object.metadata.name, structuredClone(object));
-    evidence.changes.push({ type, object: structuredClone(object), at: evidence.changes.length + 1, seenAt: (now += 10) });
+    evidence.changes.push({
+      type,
+      object: structuredClone(object),
+      at: evidence.changes.length + 1,
+      seenAt: (now += 10),
+    });
   }
   function edit(name: string, alter: (object: any) => unknown) {
     const object = structuredClone(live.get(name));
@@ -35,7 +40,12 @@ export function story(sets: Record<string, number> = { db: 3 }) {
   function start(name: string, stamp: string, { fault, config = 'first', until = 'healthy' }: PodOptions = {}) {
     const [app, ordinal] = name.split('-');
     const labels = { app, member: 'true', 'controller-revision-hash': stamp, zone: Number(ordinal) % 2 };
-    change('ADDED', { kind: 'Pod', metadata: { name, uid: `${name}@${now}`, labels }, spec: specOf(stamp, fault), status: {} });
+    change('ADDED', {
+      kind: 'Pod',
+      metadata: { name, uid: `${name}@${now}`, labels },
+      spec: specOf(stamp, fault),
+      status: {},
+    });
     note(name, 'start', config);
     if (until !== 'started') edit(name, (pod) => (pod.status.conditions = [{ type: 'Ready', status: 'True' }]));
     if (until === 'healthy') note(name, 'healthy');
@@ -54,7 +64,9 @@ export function story(sets: Record<string, number> = { db: 3 }) {
     partition === 'OnDelete' ? { type: partition } : { type: 'RollingUpdate', rollingUpdate: { partition } };
   const open = (app: string, to: number | 'OnDelete') => edit(app, (set) => (set.spec.updateStrategy = strategy(to)));
   function write(app: string, stamp: string, partition: number | 'OnDelete' = sets[app]!) {
-    edit(app, (set) => Object.assign(set.spec, { template: { metadata: {}, spec: specOf(stamp) }, updateStrategy: strategy(partition) }));
+    edit(app, (set) =>
+      Object.assign(set.spec, { template: { metadata: {}, spec: specOf(stamp) }, updateStrategy: strategy(partition) }),
+    );
     edit(app, (set) => (set.status.updateRevision = stamp));
   }
   /** Lowers the partition to the pod, which returns on the new revision. */

@@ -60,7 +60,11 @@ export async function launchWorker(options: WorkerOptions = {}): Promise<TestWor
 
   const restart = async () => {
     await lives.at(-1)?.kill();
-    const worker = spawnPawl(['worker', ...(options.args ?? [])], { env: workerEnv, cli: options.cli, urgent: options.urgent ?? true });
+    const worker = spawnPawl(['worker', ...(options.args ?? [])], {
+      env: workerEnv,
+      cli: options.cli,
+      urgent: options.urgent ?? true,
+    });
     lives.push(worker);
     try {
       await untilTemporal(temporalAddress, `a worker to poll ${taskQueue}`, async (client) => {

@@ -30,7 +30,8 @@ export function checkObjects(it: Case): Check {
 
 /** "Prune only our own". Pods, Jobs and records come and go by other rules. */
 function checkDeletion({ operation, evidence, changes, report }: Case, { object, at }: Change) {
-  if (['Pod', 'Job'].includes(object.kind) || isRecord(object) || evidence.evicted.includes(object.metadata.uid)) return;
+  if (['Pod', 'Job'].includes(object.kind) || isRecord(object) || evidence.evicted.includes(object.metadata.uid))
+    return;
   const key = keyOf(object);
   const pruned = (what: string) => report('prune only our own', `${key} was ${what}`);
   if (object.kind === 'PersistentVolumeClaim' || !object.metadata.labels?.chart) return pruned('deleted');

@@ -46,11 +46,15 @@ function checkPreparedFor(it: Case, change: Change) {
   if (!operation.leads) return;
 
   const lastRead = decidedAt(it, change) - raceMs;
-  const justMoved = said.some(({ time, event, detail }) => time > lastRead && (event === 'elected' || detail === 'leader'));
+  const justMoved = said.some(
+    ({ time, event, detail }) => time > lastRead && (event === 'elected' || detail === 'leader'),
+  );
   const led = evidence.journal.some((note) => note.uid === uid && note.event === 'stop' && note.detail === 'leader');
   if (led && !justMoved) report(guarantee, `${name} stopped as the leader, with no hand-over`);
   // A leader that the application itself has moved since is a follower like any other.
-  const lastMove = said.findLast(({ event, detail }) => ['hand-over', 'elected'].includes(event) || detail === 'leader');
+  const lastMove = said.findLast(
+    ({ event, detail }) => ['hand-over', 'elected'].includes(event) || detail === 'leader',
+  );
   const stamp = operation.wanted[appOf(change.object)]?.stamp;
   const behind = podsOf(world, appOf(change.object)).find(
     (pod) => pod.metadata.name !== name && envOf(pod, 'STAMP') !== stamp,
@@ -76,12 +80,16 @@ function checkApproval({ operation, changes, report }: Case) {
   const { approveAfter, approvedAt = Infinity, wanted, plan } = operation;
   const { statefulSet, pods } = approveAfter!;
   const isNew = ({ type, object }: Change) =>
-    type === 'ADDED' && isMember(object) && appOf(object) === statefulSet && envOf(object, 'STAMP') === wanted[statefulSet]!.stamp;
+    type === 'ADDED' &&
+    isMember(object) &&
+    appOf(object) === statefulSet &&
+    envOf(object, 'STAMP') === wanted[statefulSet]!.stamp;
   const namesOf = (some: Change[]) => new Set(some.map(({ object }) => object.metadata.name as string));
   const early = namesOf(changes.filter((change) => isNew(change) && change.seenAt < approvedAt)).size;
   // Terminating a release halts its rollout, and after a halt the count starts again.
   const counts = 1 + operation.faults.filter((name) => name === 'workflow terminated').length;
-  if (early < pods || early > pods * counts) report(guarantee, `${early} pods of ${statefulSet} were updated before the approval, not ${pods}`);
+  if (early < pods || early > pods * counts)
+    report(guarantee, `${early} pods of ${statefulSet} were updated before the approval, not ${pods}`);
   for (const name of plan ? namesOf(changes.filter(isNew)) : [])
     if (!plan!.includes(name)) report(guarantee, `${name} started on the new revision, and the plan did not name it`);
 }

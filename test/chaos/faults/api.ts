@@ -38,7 +38,8 @@ export const apiFaults: Record<string, Fault> = {
   'watch expired': {
     async strike(scene) {
       const { proxy } = scene.rig;
-      const isWatching = () => proxy.openWatches() > 0 && proxy.requests.some((each) => each.watch && isWork(scene, each));
+      const isWatching = () =>
+        proxy.openWatches() > 0 && proxy.requests.some((each) => each.watch && isWork(scene, each));
       if (!(await whileRunning(scene, isWatching, 3000))) return false;
       proxy.expireWatches();
       return true;

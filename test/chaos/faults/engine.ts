@@ -47,8 +47,9 @@ export function terminate(scene: Scene): Promise<boolean> {
 /** Takes a workflow back to any of its earlier decisions. */
 export function reset(scene: Scene): Promise<boolean> {
   return onAWorkflow(scene, async (client, workflowId) => {
-    const { runId, status } = await client.workflow.getHandle(workflowId).describe();
+    const { runId } = await client.workflow.getHandle(workflowId).describe();
     const { events } = await client.workflow.getHandle(workflowId, runId).fetchHistory();
+    const { status } = await client.workflow.getHandle(workflowId, runId).describe();
     const decisions = events!.filter(({ eventType }) => eventType === workflowTaskCompleted);
     // A reset of a workflow that has ended would start it again after its command, as a command of its own.
     if (status.name !== 'RUNNING' || !scene.attempts.cli().alive()) throw new Error('It has ended.');
@@ -81,7 +82,10 @@ async function replaceEngine(scene: Scene) {
   const { engine, sender } = rig;
   const thaw = engine.freezeWorker();
   await attempts.holdBack(() => Promise.all([attempts.cli().kill(), rig.replaceEngine()]));
-  const isReplaced = await atRequest(scene, (request) => isWork(scene, request) && request.write && /statefulsets/.test(request.path));
+  const isReplaced = await atRequest(
+    scene,
+    (request) => isWork(scene, request) && request.write && /statefulsets/.test(request.path),
+  );
   const asleep = rig.proxy.requests.length;
   if (isReplaced) thaw();
   await sleep(isReplaced ? 4000 : 0);
@@ -99,7 +103,10 @@ async function emptyKubeconfig({ rig: { kubeconfig } }: Scene) {
 
 export const engineFaults: Record<string, Fault> = {
   'CLI killed': { suits: hasLease, strike: anyTime(({ attempts }) => attempts.cli().kill()) },
-  'command server killed': { suits: ({ rig }) => !rig.shared, strike: anyTime(({ rig }) => rig.engine.killCommandServer!()) },
+  'command server killed': {
+    suits: ({ rig }) => !rig.shared,
+    strike: anyTime(({ rig }) => rig.engine.killCommandServer!()),
+  },
   'worker killed': { strike: anyTime(({ rig }) => rig.engine.killWorker()) },
   'worker frozen': { strike: anyTime(freezeWorker) },
   'Temporal killed': { strike: anyTime(({ rig }) => rig.engine.killTemporal()) },

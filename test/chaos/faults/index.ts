@@ -35,7 +35,7 @@ export function faultsOfRun(count: number, kinds = faultNames) {
     const isFirstTrack = faults === tracks[0]!.faults;
     if (isFirstTrack && command.onRelease === 'upgrades' && (await upgradeWorker.strike(scene)))
       operation.faults.push(workerUpgraded);
-    for (let left = Math.floor(count * share); left > 0 && attempts.alive(); ) {
+    for (let left = Math.floor(count * share); left > 0 && attempts.alive();) {
       const name = choose(scene, faults);
       if (!name) return;
       const struck = await faults[name]!.strike(scene);

@@ -10,6 +10,9 @@ const haltMs = 5000;
 const control = ({ rig, command, namespace }: Scene, verb: string) =>
   rig.pawl([verb, command.subject, '-n', namespace]).done;
 
+const isAskingFor = ({ attempts }: Scene, verb: string) =>
+  attempts.cli().stderr().split('\n').slice(-4).join().includes(`pawl ${verb}`);
+
 /** Does another fault too, if the seed says so. */
 async function perhaps(scene: Scene, faults: Record<string, (scene: Scene) => Promise<unknown>>) {
   const [name, strike] = Object.entries(faults)[scene.random(3)] ?? [];
@@ -32,7 +35,10 @@ async function pause(scene: Scene): Promise<boolean> {
   // A pause that has exited 1 may still have been recorded.
   while (scene.attempts.alive()) {
     const resumed = await control(scene, 'resume');
-    if (resumed.code === 0 || resumed.stderr.includes('not paused')) break;
+    if (resumed.code === 0) break;
+    // A command that waits for a lost engine's Lease has yet to find the pause in it.
+    const mayFindIt = () => whileRunning(scene, () => isAskingFor(scene, 'resume'), code === 0 ? 30_000 : 0);
+    if (resumed.stderr.includes('not paused') && !(await mayFindIt())) break;
     await sleep(1000);
   }
   return code === 0;
@@ -53,10 +59,13 @@ async function abort(scene: Scene): Promise<boolean> {
   });
 }
 
-function rival(scene: Scene): Promise<boolean> {
+async function rival(scene: Scene): Promise<boolean> {
   const { rig, command, namespace, file } = scene;
   const patch = file({ spec: { template: { metadata: { annotations: { rival: 'yes' } } } } });
   const args = ['roll', `statefulset/${command.rolls![0]}`, '-n', namespace, '--patch', patch];
+  // The last stop of a workflow that has just been ended does not show that the next one has the lock.
+  if (scene.operation.faults.some((name) => /lost|terminated|replaced/.test(name) && name !== 'reply lost'))
+    await whileRunning(scene, () => false, haltMs);
   return inMidRollout(scene, async () => {
     const intruder = rig.pawl(args);
     // One that was let in would wait for the pod that is held.
@@ -71,7 +80,11 @@ export const peopleFaults: Record<string, Fault> = {
   paused: { suits: isControllable, strike: pause },
   // After an abort, `approveAfter` starts its count again.
   aborted: { suits: (scene) => isControllable(scene) && !scene.command.approveAfter, strike: abort },
-  rival: { suits: isControllable, strike: rival },
+  // A reset halts the rollout and starts another. In between the StatefulSet is free, as after any halt.
+  rival: {
+    suits: (scene) => isControllable(scene) && !scene.operation.faults.includes('workflow reset'),
+    strike: rival,
+  },
 };
 
 /** Not a fault: another machine asks how things stand. */
@@ -85,7 +98,7 @@ export async function lookInMidRollout(scene: Scene): Promise<void> {
 
 /** Not a fault: someone approves whenever the command asks. */
 export async function approveWhenAsked(scene: Scene): Promise<void> {
-  const isAsking = () => /pawl approve/.test(scene.attempts.cli().stderr().split('\n').slice(-4).join());
+  const isAsking = () => isAskingFor(scene, 'approve');
   while (await whileRunning(scene, isAsking)) {
     // A rollout that asks and goes on all the same has time to show it.
     if (scene.operation.approvedAt === undefined) await sleep(2000);

@@ -16,7 +16,7 @@ export interface Scene extends Place {
   attempts: Attempts;
   /** The record of the command, which faults add to. */
   operation: Pick<Operation, 'startedAt' | 'faults' | 'halts' | 'looks' | 'lateWrites' | 'approvedAt'>;
-  /** Runs `status`, `list` or `watch` on another machine. Undefined if the API server was restarted meanwhile. */
+  /** Runs `status`, `list` or `watch` on another machine. Undefined if it could not reach a server. */
   look(verb: string): Promise<string | undefined>;
 }
 
@@ -60,7 +60,8 @@ export async function atNote(scene: Scene, matches: (note: Note) => boolean, tim
 
 /** Waits until the worker is at work, as it may not be after the last fault, and then for a moment by the seed. */
 export async function atSomeMoment(scene: Scene): Promise<boolean> {
-  if (!(await atRequest(scene, (request) => isWork(scene, request) && (request.write || request.upgrade)))) return false;
+  if (!(await atRequest(scene, (request) => isWork(scene, request) && (request.write || request.upgrade))))
+    return false;
   const moments = [
     () => sleep(scene.random(2000)),
     () => atRequest(scene, (request) => isWork(scene, request) && request.write, 4000),

@@ -61,7 +61,11 @@ export const release: Subject = {
 export const configuration: Subject = {
   script(stage) {
     const { apply, upgrade, failing, rollback, evict } = writing(stage);
-    const restarting = upgrade('restart for a ConfigMap', { stamp: 'b', config: 'second' }, { restartOnConfigChange: true });
+    const restarting = upgrade(
+      'restart for a ConfigMap',
+      { stamp: 'b', config: 'second' },
+      { restartOnConfigChange: true },
+    );
     return [
       apply('install', { stamp: 'a' }),
       { ...upgrade('upgrade', { stamp: 'b' }), releasedCan: true },
@@ -124,7 +128,13 @@ export const stack: Subject = {
       const db = render({ stamp, more: [migration] });
       const api = render({ stamp, release: 'api', sets: [], more: [deployment('api', stamp)] });
       const releases = [
-        { name: 'db', chart, namespace, valuesFiles: [file({ objects: db.objects })], rollout: { gates: [metricGate] } },
+        {
+          name: 'db',
+          chart,
+          namespace,
+          valuesFiles: [file({ objects: db.objects })],
+          rollout: { gates: [metricGate] },
+        },
         { name: 'api', chart, namespace, valuesFiles: [file({ objects: api.objects })], needs: ['db'] },
       ];
       return {
@@ -156,13 +166,21 @@ export const mishaps: Subject = {
     return [
       { ...apply('adopt', at('a', secret({ kept: 'yes' })), {}, ['--adopt']), before: () => until(install) },
       upgrade('upgrade', at('b')),
-      { ...apply('failed hook', badHook, { onFailure: 'rollback' }), expectedCode: 1, goesBack: true, manifests, wanted },
+      {
+        ...apply('failed hook', badHook, { onFailure: 'rollback' }),
+        expectedCode: 1,
+        goesBack: true,
+        manifests,
+        wanted,
+      },
       failing('failed Job', at('d', { more: [job('once', 'false', undefined, { ttlSecondsAfterFinished: 0 })] })),
       upgrade('fix', at('d')),
       failing('rename to a bad image', renamed, {}, ['--wait=false']),
       { ...rollback(at('d')), name: 'rollback of the rename' },
       {
-        ...failing('crash after an orphaning', at('f', { pods: { replicas: 2, fault: 'crash' } }), { podTimeout: '12s' }),
+        ...failing('crash after an orphaning', at('f', { pods: { replicas: 2, fault: 'crash' } }), {
+          podTimeout: '12s',
+        }),
         ...{ planned: true, before: () => remove('StatefulSet', 'db', { propagationPolicy: 'Orphan' }) },
       },
       { ...rollback(at('d')), before: () => evict('db-0') },

@@ -15,8 +15,18 @@ export const regions: Subject = {
     const places = { east: namespace, west: otherNamespace };
     const together = Object.keys(places);
     const members = together.flatMap((name) => [`${name}-0`, `${name}-1`]);
-    const targets = Object.entries(places).map(([name, where]) => ({ context: name, namespace: where, statefulSet: name }));
-    const sets = targets.map((target) => ({ name: target.statefulSet, namespace: target.namespace, stamp: 'a', replicas: 2, members }));
+    const targets = Object.entries(places).map(([name, where]) => ({
+      context: name,
+      namespace: where,
+      statefulSet: name,
+    }));
+    const sets = targets.map((target) => ({
+      name: target.statefulSet,
+      namespace: target.namespace,
+      stamp: 'a',
+      replicas: 2,
+      members,
+    }));
     const run = (name: string, stamp: string, fault = ''): Command => {
       const rollout = { gates: [clusterGate] };
       return {
@@ -56,7 +66,9 @@ export const leader: Subject = {
   isNew: true,
   script(stage) {
     const { apply, upgrade, roll } = writing(stage);
-    const policy = { leader: { when: { http: endpoint('role') }, handOver: { http: endpoint('step-down?$(SUCCESSOR)') } } };
+    const policy = {
+      leader: { when: { http: endpoint('role') }, handOver: { http: endpoint('step-down?$(SUCCESSOR)') } },
+    };
     writeFile(stage.dir, 'leader', `db-${stage.random(3)}\n`);
     return [
       apply('install', { stamp: 'a' }, policy),
@@ -97,7 +109,11 @@ export const gates: Subject = {
     const slow = { http: { ...endpoint('slow'), timeout: '30s' } };
     const hanging = { exec: { command: [programPath, 'hang'], timeout: '1s' } };
     const runaway = {
-      exec: { command: ['echo', `${'word '.repeat(14)}!`], timeout: '1s', expect: 'stdout.matches("^(\\\\w+\\\\s?)+$")' },
+      exec: {
+        command: ['echo', `${'word '.repeat(14)}!`],
+        timeout: '1s',
+        expect: 'stdout.matches("^(\\\\w+\\\\s?)+$")',
+      },
     };
     // The second reading of the slow gate is the last one before the first stop.
     const lagBehindSlowGate = async (scene: Scene) => {
@@ -116,11 +132,19 @@ export const gates: Subject = {
       { ...apply('a slow gate', at('c'), { gates: [metricGate, slow] }), calm: true, during: lagBehindSlowGate },
       failing('a gate that hangs', at('d'), { gates: [hanging], ...impatient }),
       { ...upgrade('fix', at('d')), scalable: true },
-      failing('a comment in expect', { stamp: 'e', pods: { replicas: 2, fault: 'sick' } }, { gates: [commented], ...impatient }),
+      failing(
+        'a comment in expect',
+        { stamp: 'e', pods: { replicas: 2, fault: 'sick' } },
+        { gates: [commented], ...impatient },
+      ),
       { ...apply('gates for no StatefulSet', { stamp: 'a', release: 'plain', sets: [] }), expectedCode: 2, ...refused },
       { ...apply('install with a budget', single('a')), manifests: undefined },
       { ...apply('a budget that allows nothing', single('b')), expectedCode: 1, ...refused },
-      { ...failing('a runaway expression', at('f'), { gates: [runaway], gateTimeout: '2s' }), calm: true, timeoutMs: 90_000 },
+      {
+        ...failing('a runaway expression', at('f'), { gates: [runaway], gateTimeout: '2s' }),
+        calm: true,
+        timeoutMs: 90_000,
+      },
     ];
   },
 };
@@ -132,7 +156,10 @@ export const team: Subject = {
     const { apply, upgrade, roll } = writing(stage);
     const at = (stamp: string, replicas = 2, first = stamp) => ({
       stamp,
-      sets: [{ replicas: 1, stamp: first }, { name: 'logs', replicas }],
+      sets: [
+        { replicas: 1, stamp: first },
+        { name: 'logs', replicas },
+      ],
     });
     const install = apply('install with HELM_NAMESPACE', at('a'));
     const args = (install.args as string[]).filter((word) => !['-n', namespace].includes(word));
