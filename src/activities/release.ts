@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import type { ReleaseRef } from '../kube/objects.js';
 import { applyAtOnce, type QuickOptions } from '../release/apply/at-once.js';
 import { awaitGates } from '../release/apply/await-gates.js';
@@ -41,6 +42,9 @@ export interface RevisionScope extends ReleaseScope {
 
 /** Cleaning up after a failure must not keep the user waiting for the full timeout. */
 const cleanupTimeoutMs = 60_000;
+
+/** A record that takes longer gets an activity of its own, which holds up no step. */
+const auditWaitMs = 1000;
 
 async function connect(activity: ActivityContext, scope: ReleaseScope): Promise<ReleaseLock<ReleaseRef>> {
   const { context, cluster, namespace, release, holder, timeout = '10m' } = scope;
@@ -121,7 +125,10 @@ export const releaseActivities = {
           () => false,
         );
       const outcome = await applyAtOnce(lock, input);
-      return { ...outcome, isRecorded: (await recording) ?? false };
+      return {
+        ...outcome,
+        isRecorded: (await Promise.race([recording, sleep(auditWaitMs, false, { ref: false })])) ?? false,
+      };
     },
   ),
 

@@ -14,7 +14,7 @@ const flagsWithValue = ['-n', '--namespace', '--context', '--kube-context', '--k
 const ownFiles = /\/dev\/(fd\/|stdin|tty$)|\/proc\/(self|thread-self)\//;
 const needsOwnProcess = /(^|[=,]|^-f)-($|,)|^--post-renderer/;
 /** A server that is frozen, or still starting, must not hold the command up. */
-const acceptTimeoutMs = 2000;
+const acceptTimeoutMs = 5000;
 
 export function canHandOver(args: string[], env = process.env): boolean {
   let at = 0;

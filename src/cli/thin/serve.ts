@@ -12,7 +12,8 @@ import { type CommandRequest, processIdentity, receive, send, type ToClient, typ
 import { resize, takeOver } from './take-over.js';
 
 const checkIntervalMs = 2000;
-const settleTimeoutMs = 500;
+/** Counted in turns and not in time, since a busy machine may give this process no CPU for a while. */
+const maxSettleTurns = 250;
 
 export async function serveCommands(): Promise<void> {
   const path = commandSocket();
@@ -22,9 +23,19 @@ export async function serveCommands(): Promise<void> {
   await once(listener, 'listening');
   const server = new CommandServer(listener);
   process.on('SIGTERM', () => server.retire());
+  process.on('exit', stopChildren);
   const { ino } = statSync(path);
   const isWanted = (): boolean => statSync(path, { throwIfNoEntry: false })?.ino === ino && !isStopped();
   setInterval(() => server.isIdle() && !isWanted() && process.exit(), checkIntervalMs).unref();
+}
+
+/** No terminal passes Ctrl-C on to a helm or a git that this process has started. They share its process group. */
+function stopChildren(): void {
+  try {
+    process.kill(-process.pid, 'SIGTERM');
+  } catch {
+    // It leads no group unless it was started in the background.
+  }
 }
 
 class CommandServer {
@@ -107,8 +118,8 @@ class CommandServer {
     undo();
     forgetClusters();
     const count = (): number => process.getActiveResourcesInfo().length - this.sockets.size;
-    for (const deadline = Date.now() + settleTimeoutMs; count() > this.idleResources.length; await sleep(2)) {
-      if (Date.now() > deadline) process.exit();
+    for (let turn = 0; count() > this.idleResources.length; await sleep(2)) {
+      if (++turn > maxSettleTurns) process.exit();
     }
   }
 
