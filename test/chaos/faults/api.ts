@@ -11,6 +11,9 @@ const aims: ((request: SeenRequest) => boolean)[] = [
   ({ write }) => write,
 ];
 
+/** A request meets one fault, or a second would count that never happened. */
+const taken = new WeakSet<SeenRequest>();
+
 function fromTheProxy(rule: Rule): Fault {
   return {
     async strike(scene) {
@@ -18,7 +21,8 @@ function fromTheProxy(rule: Rule): Fault {
       const choices = rule.write ? [aims[0]!, aims[0]!, aims[4]!] : aims;
       const aim = choices[random(choices.length)]!;
       const times = 1 + random(3);
-      const when = (request: SeenRequest) => isFromWorker(scene, request) && aim(request);
+      const when = (request: SeenRequest) =>
+        isFromWorker(scene, request) && aim(request) && !taken.has(request) && !!taken.add(request);
       const injected = rig.proxy.inject({ times, when, before: attempts.disturb, ...rule });
       const struck = await whileRunning(scene, () => injected.hits() > 0, 3000);
       if (struck) await whileRunning(scene, () => injected.hits() === times, 400);

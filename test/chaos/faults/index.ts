@@ -5,16 +5,21 @@ import { peopleFaults } from './people.js';
 import { podFaults } from './pods.js';
 import type { Fault, Scene } from './scene.js';
 
-/** The three go on side by side. `share` is how many of each are tried for each of `--faults`. */
+/** These go on side by side. `share` is how many of each are tried for each of `--faults`. */
 const tracks = [
   { faults: { ...engineFaults, ...peopleFaults }, share: 1, gapMs: 0 },
   { faults: podFaults, share: 0.5, gapMs: 0 },
-  { faults: apiFaults, share: 2.5, gapMs: 1500 },
+  { faults: apiFaults, share: 1.5, gapMs: 1500 },
+  { faults: apiFaults, share: 1.5, gapMs: 1500 },
 ];
 
 export const workerUpgraded = 'released worker replaced';
 export const apiRestarted = 'API server restarted';
-export const faultNames = [...tracks.flatMap(({ faults }) => Object.keys(faults)), workerUpgraded, apiRestarted];
+export const faultNames = [
+  ...new Set(tracks.flatMap(({ faults }) => Object.keys(faults))),
+  workerUpgraded,
+  apiRestarted,
+];
 
 /** Gives the function that strikes one command. Over a run, the kinds that have been tried least go first. */
 export function faultsOfRun(count: number, kinds = faultNames) {
