@@ -14,6 +14,8 @@ import { assertExpired, takeLease } from './take.js';
 
 /** Writes that follow each other share one read of the Leases for this long. */
 const maxReadAgeMs = 1000;
+/** Asking Temporal costs more than reading a Lease. No pod is stopped on an answer that is not fresh. */
+const maxParentStateAgeMs = 250;
 
 type Read = { at: number; controls: Promise<ObservedControls> };
 
@@ -25,6 +27,7 @@ interface LeasedActivity extends Pick<ActivityContext, 'signal' | 'report' | 'as
 
 export class ActivityLeases implements Leases {
   private readonly reads = new Map<string, Read>();
+  private readonly parentStates = new Map<string, { at: number; isRunning: Promise<boolean> }>();
   private hasBegun = false;
   private beganInWindow = false;
 
@@ -48,7 +51,12 @@ export class ActivityLeases implements Leases {
     });
   }
 
-  async assertMayWrite(): Promise<void> {
+  assertMayWrite(): Promise<void> {
+    this.parentStates.clear();
+    return this.assertNotStopped();
+  }
+
+  async assertNotStopped(): Promise<void> {
     const clusters = new Set(await Promise.all(this.context.own.places.map((place) => this.clusterOf(place))));
     this.enforce(combine(await Promise.all([...clusters].map((cluster) => this.read(cluster).controls))));
     this.enforceWindows();
@@ -86,7 +94,7 @@ export class ActivityLeases implements Leases {
       taken.set(index, { cluster: await kube.clusterId(), namespace, name, runId: own.holder.runId, fleet });
     }
     if (taken.size > 0) await services.startRenewing({ ...own, durationMs: services.leaseMs }, [...taken.keys()]);
-    await this.assertMayWrite();
+    await this.assertNotStopped();
     return [...taken.values()];
   }
 
@@ -158,7 +166,13 @@ export class ActivityLeases implements Leases {
   /** Once a parent has been reset, its end no longer cancels the children that it had before. */
   private async abortIfOrphaned({ holder }: LeaseSet): Promise<ObservedControls> {
     if (holder.workflowId === this.activity.workflowId || this.context.stops === 'none') return {};
-    if ((await this.services.workflowState(holder)) === 'running') return {};
+    let known = this.parentStates.get(holder.workflowId);
+    if (!known || performance.now() - known.at > maxParentStateAgeMs) {
+      const isRunning = this.services.workflowState(holder).then((state) => state === 'running');
+      this.parentStates.set(holder.workflowId, (known = { at: performance.now(), isRunning }));
+      isRunning.catch(() => this.parentStates.delete(holder.workflowId));
+    }
+    if (await known.isRunning) return {};
     return { ended: `the workflow ${holder.workflowId}, which started it, has ended` };
   }
 

@@ -16,6 +16,8 @@ export interface LockHolder {
 export interface Leases {
   /** Reads the Leases, and ends the activity if one is lost, paused or aborted. */
   assertMayWrite(): Promise<void>;
+  /** The same, except that it may rely on what Temporal has just said of the workflow's parent. */
+  assertNotStopped(): Promise<void>;
   /** Ends the activity unless a change window is open. Call it before each long piece of work that outlasts one. */
   assertInWindow(): void;
   /**

@@ -73,6 +73,8 @@ export interface Workload extends ClusterRef {
   kind: string;
   namespace: string;
   name: string;
+  /** The run has yet to create it, so its start can have no Event there. */
+  isNew?: true;
 }
 
 /** Entries go to the revision, or else to each of the workloads. The workloads always get Events. */

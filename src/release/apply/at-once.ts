@@ -37,7 +37,7 @@ export async function applyAtOnce(lock: ReleaseLock, options: QuickOptions): Pro
         if (outcome.applied.length > 0) {
           if (performance.now() > deadline) return;
           // A pause between two stages stops the second, as it does between two activities.
-          await activity.leases?.assertMayWrite();
+          await activity.leases?.assertNotStopped();
         }
         const deferred = await writer.write({ ...options, stage }).catch((error: unknown) => {
           // A later stage that must be tried again gets its own step, so that the status names it.

@@ -37,6 +37,9 @@ const briefActivities = new Set<keyof Activities>([
   'syncLeases',
 ]);
 
+/** Well below the timeout of a workflow task. */
+const localTimeoutMs = 2000;
+
 export function workerHeartbeatTimeoutMs(): number {
   return workflowGlobals[heartbeatTimeoutVariable] ?? sharedHeartbeatTimeoutMs;
 }
@@ -98,16 +101,23 @@ export function schedule<Name extends keyof Activities>(
 }
 
 /**
- * Runs an activity once, inside the workflow task, which saves Temporal three transactions. No control and no query is
- * handled meanwhile, and if the task fails the activity runs again. So it is only for a short last step.
+ * Tries an activity once inside the workflow task, which saves Temporal three transactions. Returns undefined if it fails
+ * or is slow, and the caller then runs it in the usual way. No control and no query is handled meanwhile, and if the task
+ * fails, it runs again after whatever followed it. So it is only for a read, or for one of a run's last steps.
  */
-export function scheduleLocal<Name extends keyof Activities>(
+export function tryLocally<Name extends keyof Activities>(
   summary: string,
   name: Name,
   input: Parameters<Activities[Name]>[0],
-): ReturnType<Activities[Name]> {
-  const options = { summary, startToCloseTimeout: '2 minutes', retry: { maximumAttempts: 1 } } as const;
-  return scheduleLocalActivity(name, [input], options) as ReturnType<Activities[Name]>;
+): Promise<{ result: Awaited<ReturnType<Activities[Name]>> } | undefined> {
+  const run = workflowGlobals.pawlLeasedRun;
+  // `releaseLeases` ends the Leases, and so cannot be guarded by them.
+  const leases = run && name !== 'releaseLeases' ? [{ ...run.context, stops: 'none' } satisfies LeaseContext] : [];
+  const options = { summary, startToCloseTimeout: localTimeoutMs, retry: { maximumAttempts: 1 } };
+  return scheduleLocalActivity<Awaited<ReturnType<Activities[Name]>>>(name, [input, ...leases], options).then(
+    (result) => ({ result }),
+    () => undefined,
+  );
 }
 
 function translateInPlace(result: unknown): void {

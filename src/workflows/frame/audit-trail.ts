@@ -62,7 +62,8 @@ export class AuditTrail {
     }
     const entries = [...this.unwritten];
     try {
-      const outcome = await work({ subject, entries });
+      const workloads = subject.workloads.filter(({ isNew }) => !isNew);
+      const outcome = await work({ subject: { ...subject, workloads }, entries });
       if (outcome.isRecorded) this.unwritten = this.unwritten.filter((entry) => !entries.includes(entry));
       return outcome;
     } finally {

@@ -10,7 +10,7 @@ import type {
   WorkflowRef,
 } from '../../spec/lease.js';
 import type { Control } from '../../spec/status.js';
-import { schedule, scheduleLocal } from './activities.js';
+import { schedule, tryLocally } from './activities.js';
 import { failureOf } from './failures.js';
 import { isReleaseRollout } from './parent-and-child.js';
 
@@ -144,8 +144,8 @@ export class LeaseSync {
     if (this.isShared) return [];
     const request = ['Delete the Lease', 'releaseLeases', { ...this.context, events }] as const;
     // After a success the cluster is answering, so this takes moments.
-    const warnings = hasSucceeded ? await scheduleLocal(...request).catch(() => undefined) : undefined;
-    return warnings ?? schedule(...request).catch(() => []);
+    const local = hasSucceeded ? await tryLocally(...request) : undefined;
+    return local?.result ?? schedule(...request).catch(() => []);
   }
 
   private passOnNote({ stop }: LeaseControls): void {

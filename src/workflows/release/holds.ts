@@ -23,13 +23,14 @@ export function beginRevision(
   const { revision, chart, counts } = plan;
   const workloads = plan.changes
     .filter(({ action, kind }) => (action === 'created' || action === 'configured') && workloadKinds.includes(kind))
-    .map(({ apiVersion, kind, namespace = '', name }): Workload => ({
+    .map(({ action, apiVersion, kind, namespace = '', name }): Workload => ({
       context,
       cluster,
       apiVersion,
       kind,
       namespace,
       name,
+      isNew: action === 'created' || undefined,
     }));
   const subject = {
     revision: { context, cluster, namespace, release, revision },

@@ -3,7 +3,7 @@ import { parse } from '../../spec/parse.js';
 import { type StackInput, stackInputSchema } from '../../spec/stack.js';
 import type { StackResult } from '../../spec/stack-report.js';
 import type { Status } from '../../spec/status.js';
-import { runActivity } from '../frame/activities.js';
+import { runActivity, tryLocally } from '../frame/activities.js';
 import { afterWrite, failureOf } from '../frame/failures.js';
 import { runbook } from '../frame/run.js';
 import { holdStage } from './hold.js';
@@ -21,7 +21,8 @@ export function applyStack(request: StackInput): Promise<Status<StackResult>> {
     let stage: Stage | undefined;
     let failure: PawlError | undefined;
     try {
-      await run.pausable(() => runActivity('Check that the worker may act in every stage', 'checkStack', input));
+      const check = ['Check that the worker may act in every stage', 'checkStack', input] as const;
+      await run.pausable(async () => (await tryLocally(...check)) ?? runActivity(...check));
       for (stage of stack.stages) {
         run.resetWaivers();
         run.mandate.windows = stage.windows;
@@ -34,7 +35,7 @@ export function applyStack(request: StackInput): Promise<Status<StackResult>> {
       failure = failureOf(error);
       if (!failure) throw error;
     }
-    await deleteSealed(stack);
+    await deleteSealed(stack, !failure);
     if (failure) throw stopped(stack, stage, failure);
     return run.result!;
   });

@@ -2,7 +2,7 @@
 import { workflowInfo } from '@temporalio/workflow';
 import type { SealedPlace } from '../../activities/stack.js';
 import type { LeaseNamespace } from '../../spec/lease.js';
-import { runActivity } from '../frame/activities.js';
+import { runActivity, tryLocally } from '../frame/activities.js';
 import { failureOf } from '../frame/failures.js';
 import { noteTaken } from '../frame/lease-sync.js';
 import { planIdStart, type StackRun, type Stage } from './state.js';
@@ -46,7 +46,7 @@ export async function takeLeases({ run, stages }: StackRun): Promise<void> {
 }
 
 /** Deletes this run's charts, values and plans from the clusters, and those that an interrupted run has left. */
-export async function deleteSealed({ run, input, stages }: StackRun): Promise<void> {
+export async function deleteSealed({ run, input, stages }: StackRun, hasSucceeded: boolean): Promise<void> {
   const own = run.ownLeases()!;
   const held = (own.taken ?? []).map((index) => own.places[index]!.cluster);
   const places = new Map<string, SealedPlace>();
@@ -67,8 +67,9 @@ export async function deleteSealed({ run, input, stages }: StackRun): Promise<vo
   }
   if (places.size === 0) return;
   const request = { stack: input.name, places: [...places.values()] };
+  const call = ['Delete the sealed charts and values', 'deleteSealed', request] as const;
   const warnings = await run
-    .finally(() => runActivity('Delete the sealed charts and values', 'deleteSealed', request))
+    .finally(async () => (hasSucceeded ? await tryLocally(...call) : undefined)?.result ?? runActivity(...call))
     .catch((error: unknown) => [`the stack's Secrets were not deleted: ${failureOf(error)?.message}`]);
   run.warnings.push(...warnings);
 }
