@@ -20,6 +20,8 @@ import { withPollSignal } from './long-poll.js';
 import { type LiveStatus, plainStatus, whyUnserved, WorkflowObserver } from './observer.js';
 
 const readIntervalMs = 400;
+/** A stack's status is large and changes with each of its releases, so reading it more often would slow them down. */
+const stackReadIntervalMs = 1000;
 
 /** A workflow that failed or was aborted. */
 export class RolloutError<Result = unknown> extends PawlError {
@@ -69,9 +71,10 @@ export class Handle<Result = unknown> {
     const final = this.finished({ signal: done.signal });
     final.then(stop, stop);
     let last: LiveStatus<Result> = plainStatus({ workflowId: this.workflowId, title: this.workflowId }, 'running');
+    const intervalMs = this.workflowId.startsWith('stack/') ? stackReadIntervalMs : readIntervalMs;
     try {
       // The first read of a new workflow is delayed, because a query would only slow a short workflow down.
-      for (let waitMs = this.attached ? 0 : readIntervalMs; ; waitMs = readIntervalMs) {
+      for (let waitMs = this.attached ? 0 : intervalMs; ; waitMs = intervalMs) {
         await sleep(waitMs, undefined, { signal: done.signal });
         // `Promise.race` with `final` would retain every status until the end.
         const next = await untilAborted(this.read(observer, last), done.signal);
