@@ -15,7 +15,7 @@ import { readRender, readSource, renderDigestOf, storeContent } from '../store/c
 import { createRevision } from '../store/create.js';
 import { describeRelease, listRevisions, loadRevision } from '../store/heads.js';
 import { assertReleaseUnlocked, isLockedBy } from '../store/lock.js';
-import { describeRollback, interruptedTarget } from './description.js';
+import { assertNotUndoing, describeRollback, interruptedTarget } from './description.js';
 import { type DraftOptions, draftOptionsForApply, draftRelease } from './draft.js';
 import { readHistory, type ReleaseHistory, reuseValues, wasDeployed } from './history.js';
 import { rollbackPolicy } from './inherit-policy.js';
@@ -35,6 +35,7 @@ export async function recordRevision(
 ): Promise<Recorded> {
   const kube = await activity.connect(input);
   const { history, alreadyRecorded } = await readHistoryFor(activity, kube, input, holder);
+  if (alreadyRecorded) assertNotUndoing(alreadyRecorded);
   const description = history.upgrade ? 'Upgrade' : 'Install';
   const request = { ...input, holder };
   const recorded = alreadyRecorded
