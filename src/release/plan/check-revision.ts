@@ -15,7 +15,7 @@ import { amendRevision, type ReleaseLock } from '../lock.js';
 import { isOurs } from '../ownership/belongs-to.js';
 import { readOwner } from '../ownership/owner.js';
 import { findConfigChanges } from '../pod-config/config-changes.js';
-import { podConfigMark } from '../pod-config/record.js';
+import { podConfigMark, podConfigOf } from '../pod-config/record.js';
 import { podConfigBefore, withConfigWritten } from '../pod-config/rejected-pods.js';
 import { configStampsMark } from '../pod-config/stamps.js';
 import { findPodsUsing } from '../prune/find-in-use.js';
@@ -74,7 +74,7 @@ export async function checkRevision(
   const next = { ...ref, render: desiredRelease.render, heads: heads.slice(0, -1) };
   const isUndoing = heads.some((head) => head.revision === recorded.from && wasDeployed(head));
   const [podConfig, past] = await Promise.all([
-    recorded.created ? podConfigBefore(kube, next, recorded.from) : undefined,
+    recorded.created ? podConfigBefore(kube, next, recorded.from, podConfigOf(revision)) : undefined,
     recorded.created && !isUndoing ? loadSinceDeployed(kube, next.heads) : [],
   ]);
   const holds = keptHolds(past, revision.options.rollout, next.render);

@@ -19,15 +19,22 @@ interface NextRevision extends RevisionRef {
   heads: RevisionHead[];
 }
 
-/** The record for a revision that has written nothing yet. `rollsBackTo` rejects every revision after that one. */
+/**
+ * The record for a revision that is being checked. `rollsBackTo` rejects every revision after that one. `own` is what an
+ * earlier check of this revision has stored.
+ */
 export async function podConfigBefore(
   kube: Kube,
   next: NextRevision,
   rollsBackTo = Infinity,
+  own?: PodConfigRecord,
 ): Promise<PodConfigRecord> {
   const { heads, revision } = next;
   const previous = heads.at(-1);
   if (!previous) return { current: [revision], trusted: 0, pods: {}, rejected: [] };
+  // A reset may repeat the check after the configuration was written. A pod that has started since has read that, and
+  // must not restart twice (guarantee "a crash loses nothing").
+  if (own?.current.length === 1 && own.current[0] === revision) return recordPods(kube, next, own, () => own.current);
   const last = podConfigOf(await loadListedRevision(kube, previous));
   const unfinished = wasDeployed(previous) ? Infinity : (last?.trusted ?? Infinity);
   const trusted = Math.min(rollsBackTo, unfinished, heads.findLast(wasDeployed)?.revision ?? 0);
