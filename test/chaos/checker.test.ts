@@ -38,6 +38,18 @@ function inBatches(it: Story, ...batches: string[][]) {
 const rows: Record<string, Row[]> = {
   'one at a time': [
     [
+      'db-1 stopped while db-2 was missing',
+      (it, wrong) => {
+        it.intends({ batch: 2, faults: wrong ? [] : ['worker frozen'] });
+        it.edit('db-1', (pod) => (pod.metadata.labels.zone = 0));
+        it.write('db', 'b', 'OnDelete');
+        it.stop('db-2');
+        it.wait(7000);
+        it.stop('db-1');
+        it.fails();
+      },
+    ],
+    [
       'db-1 stopped while db-2 was not caught up',
       (it, wrong) => {
         it.write('db', 'b');

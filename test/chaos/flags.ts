@@ -16,6 +16,7 @@ const schema = z.object({
   minutes: z.coerce.number().positive().optional(),
   parallel: count(1).default(2),
   faults: count(0).optional(),
+  'api-faults': count(0).optional(),
   tool: z.enum(['pawl', 'released', 'ungated', 'helm']).default('pawl'),
   engine: z.enum(['shared', 'background']).optional(),
   subjects: listOf(subjectNames).optional(),

@@ -68,6 +68,7 @@ async function runAndJudge(seed: number, commit: string, releasedCli?: string): 
       ...own,
       tool,
       faults,
+      apiFaults: flags['api-faults'],
       kinds,
       everyWrite,
       only,

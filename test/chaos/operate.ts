@@ -1,6 +1,6 @@
 // Runs one command of a script, under faults, and records it.
 import { start } from '../support/process.js';
-import { keepRunning } from './attempts.js';
+import { keepRunning, wasTurnedAway } from './attempts.js';
 import type { Operation } from './evidence.js';
 import { apiRestarted } from './faults/index.js';
 import { approveWhenAsked, lookInMidRollout } from './faults/people.js';
@@ -34,10 +34,14 @@ export async function operate(
 ) {
   const { cluster, namespace } = place;
   const args = () => (Array.isArray(command.args) ? command.args : command.args());
-  const look = async (verb: string) => {
-    const words = [verb, ...(verb === 'list' ? [] : ['db']), '-n', namespace, '-o', 'json'];
+  /** Undefined if the command could not reach a server. */
+  const askElsewhere = async (words: string[]) => {
     const outcome = await outages.unlessOverlapping(() => rig!.elsewhere(words).done);
-    if (!outcome || outcome.stderr.includes('cannot reach')) return undefined;
+    return outcome && !wasTurnedAway(outcome) && !outcome.stderr.includes('cannot reach') ? outcome : undefined;
+  };
+  const look = async (verb: string) => {
+    const outcome = await askElsewhere([verb, ...(verb === 'list' ? [] : ['db']), '-n', namespace, '-o', 'json']);
+    if (!outcome) return undefined;
     if (verb === 'watch') return `exit ${outcome.code}`;
     const { state, releases } = outcome.json();
     return String(releases?.find(({ release }: any) => release === 'db')?.state ?? state);
@@ -45,8 +49,10 @@ export async function operate(
 
   await command.before?.();
   let { plan } = command;
-  while (command.planned && plan === undefined)
-    plan = (await outages.unlessOverlapping(() => rig!.elsewhere(['plan', ...args().slice(1)]).done))?.stdout;
+  while (command.planned && plan === undefined) {
+    signal?.throwIfAborted();
+    plan = (await askElsewhere(['plan', ...args().slice(1)]))?.stdout;
+  }
 
   const launch = () =>
     rig ? rig[command.elsewhere ? 'elsewhere' : 'pawl']([...args(), '-o', 'json'], command.env) : start('helm', args());

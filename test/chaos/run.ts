@@ -26,6 +26,8 @@ export interface RunOptions {
   releasedCli?: string;
   /** How many faults of the engine each command meets at most. The other kinds are in proportion. */
   faults?: number;
+  /** Default: three times `faults`. */
+  apiFaults?: number;
   /** Default: all. */
   kinds?: string[];
   /** Instead of random faults, crash around every write of the upgrade. */
@@ -98,7 +100,7 @@ async function play(options: RunOptions, defer: Stage['defer']): Promise<Evidenc
       : await buildRig({ dir, defaultNamespace: otherNamespace, background, cli, env, defer });
 
   const everyWrite = async (scene: Scene) => scene.command.name === 'upgrade' && crashAtEveryWrite(scene);
-  const strike = options.everyWrite ? everyWrite : faultsOfRun(faults, kinds);
+  const strike = options.everyWrite ? everyWrite : faultsOfRun(faults, kinds, options.apiFaults);
   const setting = {
     place,
     rig,

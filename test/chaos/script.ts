@@ -182,7 +182,8 @@ export function writing(stage: Stage) {
   /** It names the revision, so that it means the same when it is run again. */
   function rollback(to: Revision, policy?: object): Command {
     let revision: string | undefined;
-    const deployed = () => cluster.objects('Secret').find((secret) => headOf(secret)?.state === 'deployed');
+    // A crash may come before the one before it is marked as superseded.
+    const deployed = () => cluster.objects('Secret').findLast((secret) => headOf(secret)?.state === 'deployed');
     const args = () => {
       revision ??= deployed().metadata.name.split('.v').at(-1);
       return ['rollback', 'db', revision!, '-n', namespace, ...policyFlags(policy)];

@@ -14,7 +14,10 @@ export function checkObjects(it: Case): Check {
       if (is && was?.state !== is.state && ['failed', 'aborted'].includes(is.state)) mayRunHook = true;
       if (was?.state === 'deployed' && is?.state === 'superseded' && was.updatedAt !== is.updatedAt)
         report('success is observed', `${keyOf(object)} lost the time at which it was deployed`);
-      if (object.kind === 'Job' && type === 'ADDED' && object.metadata.annotations?.['helm.sh/hook']) {
+      const isHook = object.kind === 'Job' && object.metadata.annotations?.['helm.sh/hook'];
+      // The next attempt runs a failed hook again, even if a crash has kept the revision from being marked as failed.
+      if (isHook && type === 'MODIFIED' && object.status?.failed && operation.attempts > 1) mayRunHook = true;
+      if (isHook && type === 'ADDED') {
         if (!mayRunHook) report('a crash loses nothing', `the hook ${object.metadata.name} ran again`);
         mayRunHook = false;
       }

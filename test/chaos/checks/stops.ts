@@ -14,8 +14,10 @@ import {
   revisionOf,
 } from './world.js';
 
-/** The deletes of one batch are sent together, and a fault may delay one of them. */
+/** The deletes of one batch are sent together. No pod returns and catches up in this time. */
 const batchMs = 2000;
+/** A fault, such as a frozen worker, may hold one of them back. */
+const delayedBatchMs = 10_000;
 
 export function checkStops(it: Case): Check {
   const { operation, report } = it;
@@ -27,7 +29,7 @@ export function checkStops(it: Case): Check {
       const { name, labels } = change.object.metadata;
       const joins = (first: Change) =>
         batch.length < (operation.batch ?? 1) &&
-        change.seenAt - first.seenAt < batchMs &&
+        wereSentTogether(it, first, change) &&
         first.object.metadata.labels.zone === labels.zone;
       if (!batch[0] || !joins(batch[0])) batch = [];
       checkOthers(it, change, before, new Set([...batch, change].map(({ object }) => object.metadata.name)));
@@ -43,6 +45,13 @@ export function checkStops(it: Case): Check {
         report('holds still', `${name} stopped after a pause or an abort had exited 0`);
     },
   };
+}
+
+function wereSentTogether({ evidence, operation }: Case, first: Change, next: Change): boolean {
+  const { name, uid } = first.object.metadata;
+  const gapMs = next.seenAt - first.seenAt;
+  const last = notesBefore(evidence, next).findLast(({ pod, event }) => pod === name && event === 'healthy');
+  return gapMs < batchMs || (operation.faults.length > 0 && gapMs < delayedBatchMs && last?.uid === uid);
 }
 
 function checkOthers(it: Case, change: Change, pod: any, batch: Set<string>) {

@@ -4,11 +4,13 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Client } from '@temporalio/client';
 import { connectTemporal } from '../../support/temporal.js';
+import { lostItsServer } from '../attempts.js';
 import { frozenMs } from '../engines.js';
 import { senderOf } from '../rig.js';
-import { atNote, atRequest, atSomeMoment, type Fault, isWork, type Scene } from './scene.js';
+import { atNote, atRequest, atSomeMoment, type Fault, isWork, type Scene, whileRunning } from './scene.js';
 
 const workflowTaskCompleted = 7;
+const unlockingActivities = ['finishTargets', 'haltTargets', 'finishRelease', 'abandonRelease', 'forgetRelease'];
 
 function anyTime(strike: (scene: Scene) => Promise<unknown>): Fault['strike'] {
   return async (scene) =>
@@ -18,14 +20,20 @@ function anyTime(strike: (scene: Scene) => Promise<unknown>): Fault['strike'] {
 /** A workflow that 0.1.0 started has no Lease, and is promised only what 0.1.0 promised. */
 export const hasLease = ({ command }: Scene) => !command.onRelease;
 
-/** Acts on one of the command's running workflows, which may be a child. False if it had ended by then. */
-async function onAWorkflow(scene: Scene, act: (client: Client, workflowId: string) => Promise<unknown>) {
+type Which = 'any' | 'top';
+
+/** Acts on one of the command's running workflows. False if it had ended by then. */
+async function onAWorkflow(scene: Scene, which: Which, act: (client: Client, workflowId: string) => Promise<unknown>) {
   const client = await connectTemporal(scene.rig.engine.address());
   try {
-    return await client.connection.withDeadline(Date.now() + 15_000, async () => {
+    return await client.connection.withDeadline(Date.now() + 30_000, async () => {
       const ids: string[] = [];
-      for await (const { workflowId, type } of client.workflow.list({ query: 'ExecutionStatus = "Running"' }))
-        if (type !== 'renewLeases') ids.push(workflowId);
+      for await (const { workflowId, type } of client.workflow.list({ query: 'ExecutionStatus = "Running"' })) {
+        if (type === 'renewLeases') continue;
+        if (which === 'any' || !(await client.workflow.getHandle(workflowId).describe()).parentExecution)
+          ids.push(workflowId);
+      }
+      if (ids.length === 0) return false;
       await act(client, ids.sort()[scene.random(ids.length)]!);
       return true;
     });
@@ -36,9 +44,9 @@ async function onAWorkflow(scene: Scene, act: (client: Client, workflowId: strin
   }
 }
 
-export function terminate(scene: Scene): Promise<boolean> {
+export function terminate(scene: Scene, which: Which = 'any'): Promise<boolean> {
   return scene.attempts.holdBack(async () => {
-    const struck = await onAWorkflow(scene, (client, id) => client.workflow.getHandle(id).terminate('chaos'));
+    const struck = await onAWorkflow(scene, which, (client, id) => client.workflow.getHandle(id).terminate('chaos'));
     if (struck) scene.attempts.end();
     return struck;
   });
@@ -46,18 +54,36 @@ export function terminate(scene: Scene): Promise<boolean> {
 
 /** Takes a workflow back to any of its earlier decisions. */
 export function reset(scene: Scene): Promise<boolean> {
-  return onAWorkflow(scene, async (client, workflowId) => {
+  const act = async (client: Client, workflowId: string) => {
     const { runId } = await client.workflow.getHandle(workflowId).describe();
-    const { events } = await client.workflow.getHandle(workflowId, runId).fetchHistory();
-    const { status } = await client.workflow.getHandle(workflowId, runId).describe();
+    const run = client.workflow.getHandle(workflowId, runId);
+    const { events } = await run.fetchHistory();
+    const { status } = await run.describe();
     const decisions = events!.filter(({ eventType }) => eventType === workflowTaskCompleted);
     // A reset of a workflow that has ended would start it again after its command, as a command of its own.
     if (status.name !== 'RUNNING' || !scene.attempts.cli().alive()) throw new Error('It has ended.');
-    await client.workflowService.resetWorkflowExecution({
+    const next = await client.workflowService.resetWorkflowExecution({
       ...{ namespace: 'default', workflowExecution: { workflowId, runId }, reason: 'chaos', requestId: randomUUID() },
       workflowTaskFinishEventId: decisions[scene.random(decisions.length)]!.eventId,
     });
-  });
+    const undone = (await run.fetchHistory()).events!;
+    // No reset gives back a lock that the workflow has let go of. It then fails, and the command is run again.
+    const activities = undone.map((event) => event.activityTaskScheduledEventAttributes?.activityType?.name ?? '');
+    if (activities.some((name) => unlockingActivities.includes(name))) scene.attempts.end();
+    if (undone.at(-1)!.workflowExecutionTerminatedEventAttributes) return;
+    scene.attempts.end();
+    await client.workflow.getHandle(workflowId, next.runId).terminate('chaos');
+    throw new Error('It ended just before the reset.');
+  };
+  return scene.attempts.holdBack(() => onAWorkflow(scene, 'any', act));
+}
+
+/** False if the CLI was running the command itself, as it does until a server is up. */
+async function killCommandServer(scene: Scene): Promise<boolean> {
+  const cli = scene.attempts.cli();
+  if (!(await scene.rig.engine.killCommandServer!())) return false;
+  await whileRunning(scene, () => lostItsServer(cli.stderr()), 5000);
+  return lostItsServer(cli.stderr());
 }
 
 /** With the background engine, this is a CI runner that is killed: the CLI, the worker, the server and PAWL_HOME. */
@@ -103,10 +129,7 @@ async function emptyKubeconfig({ rig: { kubeconfig } }: Scene) {
 
 export const engineFaults: Record<string, Fault> = {
   'CLI killed': { suits: hasLease, strike: anyTime(({ attempts }) => attempts.cli().kill()) },
-  'command server killed': {
-    suits: ({ rig }) => !rig.shared,
-    strike: anyTime(({ rig }) => rig.engine.killCommandServer!()),
-  },
+  'command server killed': { suits: ({ rig }) => !rig.shared, strike: anyTime(killCommandServer) },
   'worker killed': { strike: anyTime(({ rig }) => rig.engine.killWorker()) },
   'worker frozen': { strike: anyTime(freezeWorker) },
   'Temporal killed': { strike: anyTime(({ rig }) => rig.engine.killTemporal()) },

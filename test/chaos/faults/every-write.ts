@@ -2,6 +2,9 @@ import type { Rule } from '../../support/fault-proxy.js';
 import { senderOf } from '../rig.js';
 import type { Scene } from './scene.js';
 
+/** Far more than an upgrade has writes. If one differed at every try, the command would otherwise never end. */
+const maxCrashes = 500;
+
 /**
  * Kills whoever sends a write, once before the server gets it and once after the server has acted on it. The same write
  * then passes.
@@ -30,6 +33,7 @@ export function crashAtEveryWrite({ rig, attempts, operation }: Scene): void {
         const key = identity(request);
         const moment = dying ? 'dropped' : (['before', 'after'][struck.get(key) ?? 0] ?? 'passes');
         if (moment === 'before' || moment === 'after') {
+          if (operation.faults.length === maxCrashes) void attempts.giveUp();
           dying = true;
           struck.set(key, (struck.get(key) ?? 0) + 1);
           operation.faults.push(`crash ${moment} a write`);
@@ -39,7 +43,7 @@ export function crashAtEveryWrite({ rig, attempts, operation }: Scene): void {
       return verdicts.get(request);
     };
     const strike = async () => {
-      await crash();
+      await attempts.disturbing<unknown>(crash);
       dying = false;
     };
     proxy.inject({ write: true, when: (request) => verdict(request) === 'dropped', fault: 'reset' });

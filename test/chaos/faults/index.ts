@@ -5,12 +5,12 @@ import { peopleFaults } from './people.js';
 import { podFaults } from './pods.js';
 import type { Fault, Scene } from './scene.js';
 
-/** These go on side by side. `share` is how many of each are tried for each of `--faults`. */
+/** These go on side by side. `share` is a track's part of `--faults`, or of `--api-faults`. */
 const tracks = [
   { faults: { ...engineFaults, ...peopleFaults }, share: 1, gapMs: 0 },
   { faults: podFaults, share: 0.5, gapMs: 0 },
-  { faults: apiFaults, share: 1.5, gapMs: 1500 },
-  { faults: apiFaults, share: 1.5, gapMs: 1500 },
+  { faults: apiFaults, share: 0.5, gapMs: 1500 },
+  { faults: apiFaults, share: 0.5, gapMs: 1500 },
 ];
 
 export const workerUpgraded = 'released worker replaced';
@@ -22,7 +22,7 @@ export const faultNames = [
 ];
 
 /** Gives the function that strikes one command. Over a run, the kinds that have been tried least go first. */
-export function faultsOfRun(count: number, kinds = faultNames) {
+export function faultsOfRun(count: number, kinds = faultNames, apiCount = count * 3) {
   const tries = new Map<string, number>();
 
   function choose(scene: Scene, faults: Record<string, Fault>): string | undefined {
@@ -40,7 +40,7 @@ export function faultsOfRun(count: number, kinds = faultNames) {
     const isFirstTrack = faults === tracks[0]!.faults;
     if (isFirstTrack && command.onRelease === 'upgrades' && (await upgradeWorker.strike(scene)))
       operation.faults.push(workerUpgraded);
-    for (let left = Math.floor(count * share); left > 0 && attempts.alive();) {
+    for (let left = Math.floor((faults === apiFaults ? apiCount : count) * share); left > 0 && attempts.alive();) {
       const name = choose(scene, faults);
       if (!name) return;
       const struck = await faults[name]!.strike(scene);

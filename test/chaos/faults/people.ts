@@ -10,14 +10,19 @@ const haltMs = 5000;
 const control = ({ rig, command, namespace }: Scene, verb: string) =>
   rig.pawl([verb, command.subject, '-n', namespace]).done;
 
-const isAskingFor = ({ attempts }: Scene, verb: string) =>
-  attempts.cli().stderr().split('\n').slice(-4).join().includes(`pawl ${verb}`);
+/** A question is not printed again after a stall. */
+function isAskingFor({ attempts }: Scene, verb: string): boolean {
+  const lines = attempts.cli().stderr().split('\n');
+  const progress = lines.filter((line) => !/^(stalled: |moving again|warning: |starting a background)/.test(line));
+  return progress.slice(-4).join().includes(`pawl ${verb}`);
+}
 
 /** Does another fault too, if the seed says so. */
 async function perhaps(scene: Scene, faults: Record<string, (scene: Scene) => Promise<unknown>>) {
   const [name, strike] = Object.entries(faults)[scene.random(3)] ?? [];
-  if (strike && scene.attempts.alive() && (await scene.attempts.disturbing(() => strike(scene))) !== false)
-    scene.operation.faults.push(name!);
+  const struck = strike && scene.attempts.alive() && (await scene.attempts.disturbing(() => strike(scene))) !== false;
+  if (struck) scene.operation.faults.push(name!);
+  return struck;
 }
 
 /** A pause must hold after a reset, and through the loss of its workflow. */
@@ -28,12 +33,17 @@ async function pause(scene: Scene): Promise<boolean> {
   const from = clock();
   if (code === 0) {
     const lost = scene.rig.shared ? "Temporal's disk lost" : 'engine and PAWL_HOME lost';
-    await perhaps(scene, { 'workflow terminated': terminate, [lost]: loseDisk });
+    const paused = scene.attempts.cli();
+    // A release whose rollout is terminated fails, and that ends its pause.
+    const isGone = await perhaps(scene, { 'workflow terminated': () => terminate(scene, 'top'), [lost]: loseDisk });
+    // The next attempt must get as far as the pause, or it would have no chance to ignore it.
+    if (isGone)
+      await whileRunning(scene, () => scene.attempts.cli() !== paused && isAskingFor(scene, 'resume'), 60_000);
     await whileRunning(scene, () => false, haltMs);
     scene.operation.halts.push({ from, to: clock() });
   }
-  // A pause that has exited 1 may still have been recorded.
-  while (scene.attempts.alive()) {
+  // A pause that has exited 1 may still have been recorded. One that outlasts its command would hold the next.
+  for (let isOwed = code === 0; isOwed || scene.attempts.alive(); isOwed = false) {
     const resumed = await control(scene, 'resume');
     if (resumed.code === 0) break;
     // A command that waits for a lost engine's Lease has yet to find the pause in it.
@@ -66,12 +76,16 @@ async function rival(scene: Scene): Promise<boolean> {
   // The last stop of a workflow that has just been ended does not show that the next one has the lock.
   if (scene.operation.faults.some((name) => /lost|terminated|replaced/.test(name) && name !== 'reply lost'))
     await whileRunning(scene, () => false, haltMs);
-  return inMidRollout(scene, async () => {
+  let hasTried = false;
+  await inMidRollout(scene, async () => {
     const intruder = rig.pawl(args);
-    // One that was let in would wait for the pod that is held.
-    const timer = setTimeout(() => intruder.signal('SIGKILL'), 40_000);
-    await intruder.done.finally(() => clearTimeout(timer));
+    // One that was let in would wait for the pod that is held. One that is only slow must not outlast the rollout.
+    const timer = setTimeout(() => intruder.signal('SIGKILL'), 150_000);
+    const { code, stderr } = await intruder.done.finally(() => clearTimeout(timer));
+    // Any other error came before it had met the lock.
+    hasTried = !code || /is being rolled by|a different rollout is running|running on another/.test(stderr);
   });
+  return hasTried;
 }
 
 const isControllable = (scene: Scene) => hasLease(scene) && scene.command.rolls;
@@ -80,7 +94,9 @@ export const peopleFaults: Record<string, Fault> = {
   paused: { suits: isControllable, strike: pause },
   // After an abort, `approveAfter` starts its count again.
   aborted: { suits: (scene) => isControllable(scene) && !scene.command.approveAfter, strike: abort },
-  // A reset halts the rollout and starts another. In between the StatefulSet is free, as after any halt.
+  // A reset may halt the rollout and start another. In between the StatefulSet is free, as it is between a release's
+  // check and its rollout. That keeps "one writer": the halted rollout stops no more pods, and if a rival takes the lock,
+  // the next one is refused before its first write. But the checker could not tell that rival from one that broke in.
   rival: {
     suits: (scene) => isControllable(scene) && !scene.operation.faults.includes('workflow reset'),
     strike: rival,

@@ -54,7 +54,7 @@ export const hooks: Subject = {
       apply('install', { stamp: 'a' }, draining()),
       { ...upgrade('upgrade', { stamp: 'b' }, draining()), releasedCan: true },
       { ...upgrade('second upgrade', { stamp: 'c' }, draining()), scalable: true },
-      { ...failing('slow drain', { stamp: 'd' }, { ...draining(['8'], '2s'), podTimeout: '20s' }), calm: true },
+      { ...failing('slow drain', { stamp: 'd' }, { ...draining(['12'], '6s'), podTimeout: '20s' }), calm: true },
       failing('failed drain', { stamp: 'd' }, draining(['0.3', '1'])),
       upgrade('fix', { stamp: 'd' }, draining()),
     ];
@@ -125,7 +125,9 @@ export const gates: Subject = {
       spec: { minAvailable: 1, selector: { matchLabels: { app: 'single' } } },
     });
     const single = (stamp: string) => ({ stamp, release: 'single', pods: { replicas: 1 }, more: [budget] });
-    const refused = { idle: 'refused', calm: true, timeoutMs: 90_000, manifests: undefined } as const;
+    // 0.1.0 never ends some of these.
+    const timeoutMs = stage.tool === 'released' ? 90_000 : undefined;
+    const refused = { idle: 'refused', calm: true, timeoutMs, manifests: undefined } as const;
     return [
       apply('install', at('a')),
       upgrade('upgrade', at('b'), { gates: [commented] }),
@@ -143,7 +145,7 @@ export const gates: Subject = {
       {
         ...failing('a runaway expression', at('f'), { gates: [runaway], gateTimeout: '2s' }),
         calm: true,
-        timeoutMs: 90_000,
+        timeoutMs,
       },
     ];
   },
