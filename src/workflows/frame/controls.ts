@@ -90,7 +90,11 @@ export class Controls {
   async untilAllowed(): Promise<void> {
     if (this.ending) return;
     // An activity that started before a resume is recorded would find the pause still in the cluster.
-    await condition(() => this.aborted || !(this.pauseReason ?? this.leases?.isResuming()));
+    const isAllowed = (): boolean => this.aborted || !(this.pauseReason ?? this.leases?.isResuming());
+    // The SDK tests a condition after each signal of a task, so a pause may have followed the resume that met this one.
+    // A run of 0.1.0 has no Leases, and must replay as it ran.
+    do await condition(isAllowed);
+    while (this.leases && !isAllowed());
     if (this.aborted) throw new PawlError('aborted', `${this.run.title()}: ${this.abortReason}`);
   }
 
