@@ -21,9 +21,11 @@ test.concurrent(
 
     const after: Record<string, string | undefined> = {};
     for (const { type, json, id } of examples) {
-      const workflowId = id.replace('$CLUSTER', cluster).replace('/db/', `/${namespace}/`);
+      // A stack's name has no namespace, so another test's `pawl status shop` would find it.
+      const workflowId = id.replace('$CLUSTER', cluster).replace(/(?<=\/)db(?=\/)|(?<=^stack\/)shop/, namespace);
       const input = json
         .replace(/("namespaces?": \[?)"db"/, `$1"${namespace}"`)
+        .replace('"name": "shop"', `"name": "${namespace}"`)
         .replace('$CLUSTER', cluster)
         .replace('/charts/store', chart('store'))
         .replace('example.com/db:2', images.busybox2);
