@@ -88,7 +88,9 @@ export async function operate(
 
   const wasDone = attempts.count() > 1 && outcome.code === command.codeIfDone;
   const code = wasDone ? 0 : outcome.code;
-  if (rig && command.leaves && code === command.expectedCode) {
+  // The released CLI is known to misreport another machine's rollout, so only today's is asked.
+  if (command.onRelease === 'upgrades') rig!.upgradeCli();
+  if (rig && command.leaves && command.onRelease !== 'wholly' && code === command.expectedCode) {
     const [verb, truth] = Object.entries(stateOnceEnded[command.leaves])[place.random(3)]!;
     const state = await look(verb);
     if (state) operation.looks.push({ verb, state, truth: [truth] });

@@ -125,7 +125,6 @@ async function play(options: RunOptions, defer: Stage['defer']): Promise<Evidenc
     const { record, stderr } = await operate(setting, command, operations.at(-1)?.to ?? origin);
     options.signal?.throwIfAborted();
     operations.push(record);
-    if (command.onRelease === 'upgrades') rig!.upgradeCli();
     await cluster.untilCurrent();
     options.onCommand?.(record, stderr, gather());
     // The rest of the script would meet a cluster that it was not written for.
