@@ -29,6 +29,8 @@ export const sinks = {
 };
 
 const pollMs = 50;
+/** A run calls each of these once. If its local attempt is slow, the activity that follows is a retry. */
+const triedLocally = ['checkStack', 'deleteSealed', 'releaseLeases'];
 
 /** One activity that a workflow scheduled. A retry is not another call. */
 export interface Call {
@@ -143,17 +145,18 @@ export class Scenario {
 
   /** On a loaded machine an attempt can miss its heartbeat. The next one then gets the result of the same call. */
   answer(
-    { activityType: name, activityId, workflowExecution }: Context['info'],
+    { activityType: name, activityId, workflowExecution, isLocal }: Context['info'],
     input: any = {},
     leases?: LeaseContext,
   ) {
     const { runId } = workflowExecution!;
-    const key = `${runId}/${activityId}`;
+    const key = `${runId}/${triedLocally.includes(name) ? name : activityId}`;
     if (!this.results.has(key)) {
       const subject = [input.stage, input.phase, input.hook, input.pod, input.step?.pod, input.candidate?.name];
       const names = input.candidates?.map((candidate: { name: string }) => candidate.name) ?? [];
       this.calls.push({ name, label: [name, ...subject, ...names].filter(Boolean).join(' '), input, leases, runId });
       this.results.set(key, (async () => this.standIns[name as keyof StandIns]!(input, this))());
+      if (isLocal) this.results.get(key)!.catch(() => this.results.delete(key));
     }
     return this.results.get(key)!;
   }
