@@ -48,9 +48,11 @@ export const stampAll = (stamp: string) => Array<string>(releaseCount).fill(stam
 
 /** A run's `renewLeases` workflows end a few seconds after it, and helmfile must not pay for that. */
 async function untilLeasesEnd(): Promise<void> {
-  const { server } = (await pawlOk(['local', 'status', '-o', 'json'])).json();
+  const { server, workers } = (await pawlOk(['local', 'status', '-o', 'json'])).json();
   const client = await connectTemporal(server.address);
-  const running = () => client.workflow.count('WorkflowType = "renewLeases" AND ExecutionStatus = "Running"');
+  // An earlier part may have left one on a task queue whose worker it has killed.
+  const query = `WorkflowType = "renewLeases" AND ExecutionStatus = "Running" AND TaskQueue = "${workers[0].taskQueue}"`;
+  const running = () => client.workflow.count(query);
   await until(async () => (await running()).count === 0).finally(() => client.connection.close());
 }
 
