@@ -1,9 +1,9 @@
 import type { Kube } from '../kube/kube.js';
 import type { LiveObject, ObjectRef } from '../kube/objects.js';
+import { maxGetsByName } from '../release/plan/live-objects.js';
+import { askOnce } from '../runtime/ask-once.js';
 import { PawlError } from '../spec/errors.js';
 
-/** After this many reads of one kind in one namespace, a list is cheaper. */
-const maxGetsByName = 4;
 /** A namespace with more of a kind than this is not listed. */
 const maxListed = 500;
 
@@ -12,7 +12,7 @@ const maxListed = 500;
  * It ends with the check, which writes nothing.
  */
 export class SharedReads {
-  private readonly answers = new Map<string, Promise<unknown>>();
+  private readonly once = askOnce();
   private readonly gets = new Map<string, number>();
 
   through(kube: Kube): Kube {
@@ -32,11 +32,6 @@ export class SharedReads {
     this.gets.set(group, count);
     const listed = namespace && count > maxGetsByName ? await this.once(group, () => listAll(kube, ref)) : undefined;
     return listed ? listed.get(name) : this.once(`${group} ${name}`, () => kube.get(ref, { metadataOnly: true }));
-  }
-
-  private once<T>(question: string, ask: () => Promise<T>): Promise<T> {
-    if (!this.answers.has(question)) this.answers.set(question, ask());
-    return this.answers.get(question) as Promise<T>;
   }
 }
 

@@ -13,7 +13,7 @@ export interface LiveObjects {
 }
 
 /** Up to this many objects of a kind are cheaper to get by name than to list. */
-const maxGetsByName = 4;
+export const maxGetsByName = 4;
 
 export function selectorOf({ namespace, release }: ReleaseRef): string {
   return `${releaseLabels.name}=${release},${releaseLabels.namespace}=${namespace}`;

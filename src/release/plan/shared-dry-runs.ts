@@ -1,5 +1,6 @@
 import type { Kube } from '../../kube/kube.js';
 import type { KubeObject, LiveObject } from '../../kube/objects.js';
+import { askOnce } from '../../runtime/ask-once.js';
 import { concurrently } from '../../runtime/concurrently.js';
 import { PawlError } from '../../spec/errors.js';
 import { releaseManager } from '../../spec/names.js';
@@ -20,7 +21,7 @@ const minSaved = 3;
 
 /** What one check has asked so far. It ends with the check, so that no later one relies on stale rules. */
 export class SharedDryRuns {
-  private readonly answers = new Map<string, Promise<unknown>>();
+  private readonly askOnce = askOnce();
 
   /** With `ofSeveral`, other releases take part in the same check, so even a lone object may find its like. */
   constructor(private readonly ofSeveral = false) {}
@@ -59,9 +60,7 @@ export class SharedDryRuns {
   }
 
   private once<T>({ context }: Kube, question: string, ask: () => Promise<T>): Promise<T> {
-    const key = `${context} ${question}`;
-    if (!this.answers.has(key)) this.answers.set(key, ask());
-    return this.answers.get(key) as Promise<T>;
+    return this.askOnce(`${context} ${question}`, ask);
   }
 }
 
