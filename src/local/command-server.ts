@@ -1,11 +1,10 @@
 import { existsSync, rmSync } from 'node:fs';
-import { setTimeout as sleep } from 'node:timers/promises';
 import { builtFile } from '../tools/build.js';
 import { homePath, readRecord, writeRecord } from '../tools/home.js';
 import { withFileLock } from '../tools/lock.js';
 import { isRunning, type ProcessId } from '../tools/processes.js';
 import { commandSocket, serverArgument, startupEnvironment } from './command-socket.js';
-import { startDaemon, untilReady } from './daemon.js';
+import { signalAndWait, startDaemon, untilReady } from './daemon.js';
 
 const record = 'commands.json';
 const stopTimeoutMs = 1000;
@@ -38,13 +37,7 @@ export async function startCommandServer({ wait = false } = {}): Promise<void> {
 /** One that is running a command takes no other, and exits after it. */
 export function stopCommandServer(): Promise<void> {
   return withFileLock('commands', async () => {
-    const id = readCommandServer();
-    try {
-      if (isRunning(id)) process.kill(id.pid, 'SIGTERM');
-    } catch (error) {
-      if ((error as NodeJS.ErrnoException).code !== 'ESRCH') throw error;
-    }
-    for (const deadline = Date.now() + stopTimeoutMs; isRunning(id) && Date.now() < deadline;) await sleep(10);
+    await signalAndWait(readCommandServer(), 'SIGTERM', stopTimeoutMs);
     for (const name of [record, 'commands.sock']) rmSync(homePath(name), { force: true });
   });
 }

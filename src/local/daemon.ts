@@ -47,17 +47,19 @@ export async function untilReady(
   }
 }
 
-/** Never signals another process that has since been given the same pid. */
 export async function stopDaemon(id: ProcessId | undefined): Promise<void> {
-  for (const signal of ['SIGTERM', 'SIGKILL']) {
-    if (!isRunning(id)) return;
-    try {
-      process.kill(id.pid, signal);
-    } catch (error) {
-      if ((error as NodeJS.ErrnoException).code !== 'ESRCH') throw error;
-    }
-    for (const deadline = Date.now() + stopTimeoutMs; isRunning(id) && Date.now() < deadline;) await sleep(20);
+  for (const signal of ['SIGTERM', 'SIGKILL']) await signalAndWait(id, signal, stopTimeoutMs);
+}
+
+/** Waits up to `timeoutMs` for the process to end. Never signals another that has since been given the same pid. */
+export async function signalAndWait(id: ProcessId | undefined, signal: string, timeoutMs: number): Promise<void> {
+  if (!isRunning(id)) return;
+  try {
+    process.kill(id.pid, signal);
+  } catch (error) {
+    if ((error as NodeJS.ErrnoException).code !== 'ESRCH') throw error;
   }
+  for (const deadline = Date.now() + timeoutMs; isRunning(id) && Date.now() < deadline;) await sleep(20);
 }
 
 function logTail(log: string): string {
