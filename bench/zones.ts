@@ -69,40 +69,45 @@ async function install(chart: string, apply: Apply) {
   return { upgrade, remove: () => (pods.close(), deleteNamespace(namespace)) };
 }
 
+type Release = Awaited<ReturnType<typeof install>>;
+
+/** Installs `count` releases for `work`, and removes their pods before anything else is timed. */
+async function withReleases<T>(count: number, chart: string, apply: Apply, work: (all: Release[]) => Promise<T>) {
+  const all = await Promise.all(Array.from({ length: count }, () => install(chart, apply)));
+  try {
+    await untilIdle();
+    return await work(all);
+  } finally {
+    await Promise.all(all.map(({ remove }) => remove()));
+  }
+}
+
 /**
- * Upgrades 60 running pods in three zones. Helm's rounds mostly wait, so they run side by side, and pawl's run one after
- * another beside them. pawl's batches delay some of Helm's pods, so Helm is charged only its median time for each pod.
+ * Upgrades 60 running pods in three zones. Helm's rounds mostly wait, so they run side by side. That may delay some of its
+ * pods, so Helm is charged only its median time for each pod.
  */
 export async function* zones(dir: string, rounds: number): AsyncGenerator<Row> {
   const chart = writeChart(dir);
   const policy = writeFile(dir, 'zones.yaml', { maxUnavailable: '100%', zoneLabel: 'zone' });
+  const withPawl: Apply = (args) => pawlOk(['apply', ...args, '--rollout', policy]);
   const withHelm: Apply = (args) => helm(['upgrade', '--install', ...args, '--wait', '--timeout', '30m']);
-  const [ours, ...theirs] = await Promise.all([
-    install(chart, (args) => pawlOk(['apply', ...args, '--rollout', policy])),
-    ...Array.from({ length: rounds }, () => install(chart, withHelm)),
-  ]);
-  try {
-    await untilIdle();
-    const inTurn = async () => {
-      const results = [];
-      for (let round = 1; round <= rounds; round++) results.push(await ours.upgrade(round));
-      return results;
-    };
-    const [pawl, helms] = await Promise.all([inTurn(), Promise.all(theirs.map(({ upgrade }) => upgrade(1)))]);
+  const pawl = await withReleases(1, chart, withPawl, async ([release]) => {
+    const results = [];
+    for (let round = 1; round <= rounds; round++) results.push(await release!.upgrade(round));
+    return results;
+  });
+  const helms = await withReleases(rounds, chart, withHelm, (all) => Promise.all(all.map(({ upgrade }) => upgrade(1))));
 
-    const time = median(pawl.map((round) => round.time));
-    const measured = median(helms.map((round) => round.time));
-    const gaps = helms.flatMap(({ stops }) => stops.slice(1).map(({ at }, index) => at - stops[index]!.at));
-    const charged = Math.min(measured, median(gaps) * replicas);
-    const restarts = [...new Set([...pawl, ...helms].map(({ stops }) => stops.length))].join(' or ');
-    const zonesDown = Math.max(...pawl.flatMap(({ stops }) => stops.map((stop) => stop.zonesDown)));
-    yield {
-      work: `Roll ${replicas} running pods in three zones, each healthy after ${startSeconds} s`,
-      pawl: `${seconds(time)}: ${restarts} restarts, ${zonesDown} zone down at most`,
-      peers: `helm ${seconds(charged)} (${times(charged / time)}); ${seconds(measured)} by the clock`,
-      ...{ target: 'helm 8×', met: charged / time >= 8 && zonesDown === 1 && restarts === String(replicas) },
-    };
-  } finally {
-    await Promise.all([ours, ...theirs].map(({ remove }) => remove()));
-  }
+  const time = median(pawl.map((round) => round.time));
+  const measured = median(helms.map((round) => round.time));
+  const gaps = helms.flatMap(({ stops }) => stops.slice(1).map(({ at }, index) => at - stops[index]!.at));
+  const charged = Math.min(measured, median(gaps) * replicas);
+  const restarts = [...new Set([...pawl, ...helms].map(({ stops }) => stops.length))].join(' or ');
+  const zonesDown = Math.max(...pawl.flatMap(({ stops }) => stops.map((stop) => stop.zonesDown)));
+  yield {
+    work: `Roll ${replicas} running pods in three zones, each healthy after ${startSeconds} s`,
+    pawl: `${seconds(time)}: ${restarts} restarts, ${zonesDown} zone down at most`,
+    peers: `helm ${seconds(charged)} (${times(charged / time)}); ${seconds(measured)} by the clock`,
+    ...{ target: 'helm 8×', met: charged / time >= 8 && zonesDown === 1 && restarts === String(replicas) },
+  };
 }
