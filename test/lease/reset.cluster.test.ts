@@ -1,14 +1,10 @@
 import type { Client } from '@temporalio/client';
-import { output, services, test, until } from '../support/index.js';
+import { test, until } from '../support/index.js';
+import { reset } from '../support/reset.js';
 import { journaledStore, newImage, untilSaid } from '../support/store.js';
 import { gateAfterFirstPod, installRelease, leasesIn, untilFirstPod } from './rig.js';
 
 const once = { 'db-0': 1, 'db-1': 1 };
-
-function reset(workflowId: string, type: 'FirstWorkflowTask' | 'LastWorkflowTask'): Promise<string> {
-  const flags = ['--address', services.temporalAddress, '--workflow-id', workflowId, '--type', type];
-  return output('temporal', ['workflow', 'reset', ...flags, '--reason', 'a test']);
-}
 
 const isRunning = async (temporal: Client, workflowId: string) =>
   (await temporal.workflow.getHandle(workflowId).describe()).status.name === 'RUNNING';

@@ -3,7 +3,7 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { Context } from '@temporalio/activity';
 import { type Client, WorkflowFailedError, type WorkflowHandle } from '@temporalio/client';
-import { ApplicationFailure } from '@temporalio/common';
+import { ApplicationFailure, type PayloadCodec } from '@temporalio/common';
 import { DefaultLogger, NativeConnection, Runtime, Worker } from '@temporalio/worker';
 import { afterAll, beforeAll, inject } from 'vitest';
 import type { ControlNote } from '../../src/spec/audit.js';
@@ -25,6 +25,16 @@ export const sinks = {
   outcomes: { ended: { fn: () => undefined } },
   notices: {
     send: { fn: ({ workflowId }: { workflowId: string }, notice: Notice) => void sent.push({ ...notice, workflowId }) },
+  },
+};
+
+/** By the JSON of a payload. The worker begins no task that has the payload until the function has returned. */
+const heldPayloads = new Map<string, () => Promise<void>>();
+const holdingCodec: PayloadCodec = {
+  encode: async (payloads) => payloads,
+  async decode(payloads) {
+    for (const { data } of payloads) await heldPayloads.get(Buffer.from(data ?? []).toString())?.();
+    return payloads;
   },
 };
 
@@ -93,6 +103,18 @@ export class Scenario {
 
   signal(name: string, workflowId?: string): Promise<void> {
     return this.handle(workflowId).signal(name);
+  }
+
+  /** Sends a parent's signals while the workflow is busy with an unknown one, so that its next task gets them all. */
+  async signalInOneTask(names: string[], workflowId?: string): Promise<void> {
+    const handle = this.handle(workflowId);
+    await new Promise<void>((resolve, reject) => {
+      const sendAll = async () => {
+        for (const name of names) await handle.signal(name, { fromParent: true });
+      };
+      heldPayloads.set(JSON.stringify(this.id), () => sendAll().then(resolve, reject));
+      handle.signal('unknown', this.id).catch(reject);
+    }).finally(() => heldPayloads.delete(JSON.stringify(this.id)));
   }
 
   /** Sends an update that must be refused, and returns the reason. */
@@ -206,6 +228,7 @@ export function useWorker(code = bundle): StartWorkflow {
       workflowBundle: { code },
       ...workflowSandbox,
       sinks,
+      dataConverter: { payloadCodecs: [holdingCodec] },
       activities: Object.fromEntries([...Object.keys(defaultStandIns), 'syncLeases'].map((name) => [name, activity])),
       maxHeartbeatThrottleInterval: 100,
     });

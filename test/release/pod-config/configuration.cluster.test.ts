@@ -1,5 +1,6 @@
 // Success is observed: that includes the configuration that each pod started with.
 import { images, until } from '../../support/index.js';
+import { reset } from '../../support/reset.js';
 import { deployment, execProbe, settings, statefulSet, test } from '../fixtures.js';
 import { podsIn } from '../pods.js';
 
@@ -77,6 +78,33 @@ test.concurrent(
     expect(status).toMatchObject({ state: 'succeeded', result: { replaced: 2 } });
     expect(plan.rollouts[0].restarts).toEqual(['db-1', 'db-0']);
     expect(await pods.variable('MODE')).toEqual({ 'db-0': 'better', 'db-1': 'better' });
+  },
+);
+
+test.concurrent(
+  'a reset in the middle of a fix does not replace a pod again that has the fixed configuration',
+  async ({ release, namespace, temporal, expect }) => {
+    const pods = podsIn(namespace);
+    await release.apply(chart('good', images.busybox1, 2));
+    const canary = { rollout: { approveAfter: 1 } };
+    const bad = await release.start(chart('rejected', images.busybox2, 2), canary);
+    await until(async () => (await bad.status()).state === 'awaiting-approval');
+    await bad.abort();
+    await bad.finished();
+    const fix = await release.start(chart('better', images.busybox2, 2), canary);
+    const isAsking = async () => (await fix.status()).state === 'awaiting-approval';
+    await until(isAsking);
+    const before = await pods.uids();
+    const rollout = async () => (await temporal.workflow.getHandle(`${fix.workflowId}/rollout`).describe()).runId;
+    const orphan = await rollout();
+
+    await reset(fix.workflowId, 'FirstWorkflowTask');
+    await until(async () => (await rollout()) !== orphan && isAsking());
+    await fix.approve();
+    await fix.result();
+
+    expect(await pods.variable('MODE')).toEqual({ 'db-0': 'better', 'db-1': 'better' });
+    expect((await pods.uids())['db-1']).toBe(before['db-1']);
   },
 );
 

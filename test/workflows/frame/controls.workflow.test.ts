@@ -191,6 +191,19 @@ describe.concurrent("a release's rollout", () => {
     t.expect(run.actions()).toEqual([...checked, 'finishTargets', 'finishRelease', 'releaseLeases']);
   });
 
+  test('a pause that follows a resume within one workflow task lets no step start', async ({ expect }) => {
+    const run = await apply(steps(step.begin, forever, step.stop('db-0'), step.done));
+    await run.untilCalled('awaitStep', 2);
+    await run.update('pause');
+    await run.untilIdle('paused', run.rolloutId);
+
+    await run.signalInOneTask(['resume', 'pause'], run.rolloutId);
+    await run.untilIdle('paused', run.rolloutId);
+    expect(run.inputs('awaitStep')).toHaveLength(2);
+    await run.update('abort');
+    expect((await run.outcome()).state).toBe('aborted');
+  });
+
   test("does not report the release's own pause, which could arrive after the resume", async ({ expect }) => {
     const run = await apply(steps(step.approve, step.done));
     await run.untilIdle('awaiting-approval');
