@@ -1,5 +1,5 @@
 // What it takes to bundle Temporal's SDK. Loaded from node_modules, a worker reads 700 files and builds every protobuf
-// definition three times. Each edit fails the build if the SDK no longer has the text that it replaces.
+// definition three times. A `replace` fails the build if the SDK no longer has its text.
 import { readFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { dirname, join } from 'node:path';
@@ -28,6 +28,9 @@ export function temporalPlugin(fileUrl) {
     'worker/lib/workflow/bundler.js': () => '',
     'worker/lib/worker.js': (text) => replace(text, "[require.resolve('./workflow-log-interceptor')]", '[]'),
     'worker/lib/debug-replayer/index.js': () => '',
+    // Node starts a thread for each call that has a timeout, and src/worker/workflow-sandbox.ts wants none anyway.
+    'worker/lib/workflow/reusable-vm.js': (text) => replace(text, 'timeout: isolateExecutionTimeoutMs,', ''),
+    'worker/lib/workflow/vm-shared.js': lazyStackTraces,
     'proto/protos/json-module.js': smallerDefinitions,
   };
   return {
@@ -39,6 +42,35 @@ export function temporalPlugin(fileUrl) {
       }
     },
   };
+}
+
+/**
+ * For the call stack in Temporal's UI, the SDK formats a stack trace for every promise that a workflow makes, which is a
+ * third of a workflow's CPU time. This formats one only when it is asked for. A `Promise.all` then shows each of its parts.
+ */
+function lazyStackTraces(text) {
+  const eager = /\/\/ Reset currentStackTrace just in case.*?(?=\/\/ This is weird but)/s.exec(text)?.[0];
+  const lazy = `
+    const stackTrace = new LazyStackTrace(this, new (errorOf(promise.constructor))());
+  `;
+  const helpers = `
+    const errorConstructors = new WeakMap();
+    function errorOf(type) {
+      if (!errorConstructors.has(type)) errorConstructors.set(type, type.constructor('return globalThis.Error')());
+      return errorConstructors.get(type);
+    }
+    class LazyStackTrace {
+      constructor(handlers, error) { this.handlers = handlers; this.error = error; }
+      read() {
+        if (this.frames) return this;
+        this.text = common_1.cutoffStackTrace(this.error.stack.replace(/^Error\\n.*\\n(.*initAll.*\\n)?/, ''));
+        cutoffStructuredStackTrace((this.frames = this.handlers.currentStackTrace ?? []));
+        return this;
+      }
+      get formatted() { return this.read().text; }
+      get structured() { return this.read().frames; }
+    }`;
+  return replace(text, eager ?? 'its promise hook', lazy) + helpers;
 }
 
 /** Leaves out Temporal Cloud's management API and the routes of the HTTP API. V8 reads JSON faster than a literal. */
@@ -53,5 +85,5 @@ function smallerDefinitions(text) {
 
 function replace(text, old, fresh) {
   if (!text.includes(old)) throw new Error(`Temporal's SDK no longer has ${old}; update ${import.meta.filename}`);
-  return text.replace(old, () => fresh);
+  return text.replaceAll(old, () => fresh);
 }

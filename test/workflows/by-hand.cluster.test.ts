@@ -64,6 +64,7 @@ test.concurrent(
       until(async () => (await handle.query<any>('__temporal_workflow_metadata')).currentDetails.includes(text));
 
     await untilShown(page, 'awaiting approval');
+    expect(await rollout.query('__stack_trace')).toMatch(/^ +at .*untilApproved/m);
     await page.signal('pause');
     await untilShown(page, '**Was waiting for:** approval to stop app-0');
     await untilShown(rollout, 'paused');
