@@ -14,7 +14,7 @@ interface GlobalFlags {
 }
 
 export class Cli {
-  /** The command's workflow, once known. An error's JSON includes it. */
+  /** The workflow that the command has started or attached to. An error's JSON includes it. */
   workflowId?: string;
   /** While set, SIGINT and SIGTERM call this instead of exiting. */
   onInterrupt?: () => void;
@@ -25,8 +25,6 @@ export class Cli {
   printsContent?: boolean;
   /** The command or the release is one of Helm's kind, so JSON is on one line: scripts grep for `"status":"deployed"`. */
   asHelm?: boolean;
-  /** A workflow has been started or attached to, so the command cannot simply be run again. */
-  hasStarted = false;
   private dumpYaml?: (value: unknown) => string;
   private opened?: Promise<Session>;
   private current?: Session;

@@ -39,7 +39,6 @@ export class PawlCommand extends Command {
 /** Loads the progress views only once a command has a workflow to follow. */
 export async function follow<Result>(cli: Cli, handle: Handle<Result>, options: FollowOptions<Result>): Promise<void> {
   cli.workflowId = handle.workflowId;
-  cli.hasStarted = true;
   await (await import('./follow.js')).followWorkflow(cli, handle, options);
 }
 

@@ -28,3 +28,6 @@ export function formatDuration(ms: number): string {
   }
   return text || '0s';
 }
+
+/** Of `timeout`, `podTimeout` and `gateTimeout`. */
+export const defaultTimeout = '10m';

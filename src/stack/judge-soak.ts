@@ -1,4 +1,4 @@
-import { toMs } from '../spec/duration.js';
+import { defaultTimeout, toMs } from '../spec/duration.js';
 import type { Policy, Rules } from '../spec/policy.js';
 
 /** Something that one reading of a release found wrong. */
@@ -22,7 +22,6 @@ export type SoakVerdict =
   | { kind: 'unhealthy'; reason: string }
   | { kind: 'failed'; reason: string; onFailure: Problem['onFailure'] };
 
-const defaultPodTimeout = '10m';
 const maxFindingsShown = 5;
 
 /** For a failure that is no one StatefulSet's. As after a failed apply, one that overrides `rollback` prevents it. */
@@ -49,9 +48,9 @@ export function soakVerdict(
       : { kind: 'unhealthy', reason: describe(gates) };
   }
   const spentMs = charge('pod');
-  const late = findings.filter(({ podTimeout = defaultPodTimeout }) => spentMs >= toMs(podTimeout));
+  const late = findings.filter(({ podTimeout = defaultTimeout }) => spentMs >= toMs(podTimeout));
   if (late.length === 0) return { kind: 'unhealthy', reason: describe(findings) };
-  return failed(late, `pods were not Ready for ${late[0]!.podTimeout ?? defaultPodTimeout} in all`);
+  return failed(late, `pods were not Ready for ${late[0]!.podTimeout ?? defaultTimeout} in all`);
 }
 
 /** Of several policies, one that wants a person to look wins, and then one that wants its release back. */

@@ -94,7 +94,8 @@ class CommandServer {
     } catch {
       return decline();
     }
-    const handBack = (): void => void (invocation.cli.hasStarted || decline());
+    // A command that has started a workflow, or attached to one, cannot simply be run again.
+    const handBack = (): void => void (invocation.cli.workflowId ?? decline());
     const crash = (error: unknown): void => {
       invocation.fail(error);
       this.exitWith(socket, 1);

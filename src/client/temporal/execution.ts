@@ -33,8 +33,9 @@ export interface Execution {
 
 /** `PENDING_WORKFLOW_TASK_STATE_SCHEDULED`. */
 const scheduled: number = 1;
-/** `PENDING_ACTIVITY_STATE_STARTED`. */
-const started: number = 2;
+
+/** Whether a pending activity's state is `PENDING_ACTIVITY_STATE_STARTED`. */
+export const isStarted = (state: unknown): boolean => Number(state) === 2;
 
 export async function toExecution(found: WorkflowExecutionDescription, client: Client): Promise<Execution> {
   const { workflowId, raw, memo = {} } = found;
@@ -45,9 +46,7 @@ export async function toExecution(found: WorkflowExecutionDescription, client: C
   const details = await Promise.all(
     activities.map(({ heartbeatDetails }) => decodeHeartbeat(client, heartbeatDetails?.payloads?.[0])),
   );
-  const intervals = activities.map(
-    ({ state }, index) => (Number(state) === started && details[index]!.keepAliveMs) || 0,
-  );
+  const intervals = activities.map(({ state }, index) => (isStarted(state) && details[index]!.keepAliveMs) || 0);
   return {
     workflowId,
     runId: found.runId,

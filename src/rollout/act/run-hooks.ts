@@ -3,7 +3,7 @@ import type { Kube } from '../../kube/kube.js';
 import type { Pod, StatefulSet } from '../../kube/objects.js';
 import type { ActivityContext, LockHolder } from '../../runtime/activity-context.js';
 import { allToTheEnd } from '../../runtime/concurrently.js';
-import { toMs } from '../../spec/duration.js';
+import { defaultTimeout, toMs } from '../../spec/duration.js';
 import { PawlError, transient, within } from '../../spec/errors.js';
 import { hasHook } from '../../spec/hooks.js';
 import {
@@ -40,7 +40,7 @@ export async function runPodHook(
     const index = plan.targets.findIndex(({ label }) => label === target.label);
     return runPodHooks(activity, { plan, hook, pods: [{ target: index, pod, uid }] });
   }
-  activity.retryFor(toMs(target.rules.podTimeout ?? '10m'));
+  activity.retryFor(toMs(target.rules.podTimeout ?? defaultTimeout));
   await tryHook(activity, request);
   return undefined;
 }
@@ -50,7 +50,7 @@ export async function runPodHooks(
   activity: ActivityContext,
   { plan, hook, pods }: { plan: RollPlan; hook: HookStep['hook']; pods: TargetPodRef[] },
 ): Promise<string | undefined> {
-  activity.retryFor(toMs(plan.targets[pods[0]!.target]!.rules.podTimeout ?? '10m'));
+  activity.retryFor(toMs(plan.targets[pods[0]!.target]!.rules.podTimeout ?? defaultTimeout));
   const due = hook === 'beforePod' ? await stillToDrain(activity, plan, pods) : pods;
   // Once for all, because a pause that one pod found later would cut the others' hooks short.
   if (hook === 'beforePod') await activity.leases?.assertMayWrite();

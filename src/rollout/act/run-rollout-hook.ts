@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { type Pod, refOf } from '../../kube/objects.js';
 import type { ActivityContext } from '../../runtime/activity-context.js';
-import { toMs } from '../../spec/duration.js';
+import { defaultTimeout, toMs } from '../../spec/duration.js';
 import { within } from '../../spec/errors.js';
 import type { RolloutHookStep, RollPlan } from '../../spec/step.js';
 import { updateLock } from '../lock.js';
@@ -17,7 +17,7 @@ interface RolloutHookRequest {
 
 /** Runs `beforeRollout` or `afterRollout`. If the pod stays unreachable, returns the reason. */
 export function runRolloutHook(activity: ActivityContext, request: RolloutHookRequest): Promise<string | undefined> {
-  activity.retryFor(toMs(request.plan.targets[request.step.target]!.rules.podTimeout ?? '10m'));
+  activity.retryFor(toMs(request.plan.targets[request.step.target]!.rules.podTimeout ?? defaultTimeout));
   return untilReached(activity, () => tryHook(activity, request));
 }
 

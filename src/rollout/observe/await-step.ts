@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { ActivityContext } from '../../runtime/activity-context.js';
 import { Wakeup } from '../../runtime/wakeup.js';
-import { formatDuration, toMs } from '../../spec/duration.js';
+import { defaultTimeout, formatDuration, toMs } from '../../spec/duration.js';
 import type { PodStatus } from '../../spec/status.js';
 import { type Fail, handOverWaitMs, type Replaced, type RollPlan, type RollStep, type Wait } from '../../spec/step.js';
 import { nextStep } from '../decide/next-step.js';
@@ -46,7 +46,6 @@ const recoveryGraceMs = 10_000;
 /** On a first install, a container often crashes until its dependencies are up. */
 const firstStartGraceMs = 45_000;
 const [restPerPodDownMs, maxRestMs] = [25, 250];
-const defaultTimeout = '10m';
 
 /** Watches the pods and reads their gates until there is a step to take, or a timeout expires. */
 export async function awaitStep(activity: ActivityContext, request: StepRequest): Promise<StepAnswer> {

@@ -1,5 +1,5 @@
 import { sleep } from '@temporalio/workflow';
-import { toMs } from '../../spec/duration.js';
+import { defaultTimeout, toMs } from '../../spec/duration.js';
 import { PawlError } from '../../spec/errors.js';
 import { hookRetryMs, type RolloutHookStep, type StartHookStep } from '../../spec/step.js';
 import { runActivity } from '../frame/activities.js';
@@ -17,7 +17,7 @@ export async function runStartHook(roll: Roll, step: StartHookStep): Promise<voi
   const failure = await runActivity(`Run onStart on ${step.pod}`, 'runStartHook', { plan, step });
   state.failedStarts = others;
   if (!failure) return;
-  const { podTimeout = '10m' } = rules;
+  const { podTimeout = defaultTimeout } = rules;
   const spentMs = failure.spentMs + (earlier?.spentMs ?? 0);
   if (spentMs < toMs(podTimeout)) {
     state.failedStarts[step.uid] = { ...failure, spentMs: await backOff(roll, spentMs, toMs(podTimeout)) };
@@ -40,7 +40,7 @@ export async function runRolloutHook(roll: Roll, step: RolloutHookStep): Promise
 /** Throws once a hook has failed to reach its pod for `podTimeout`. Returns whether it is time to back off. */
 export function countUnreachable(state: Roll['state'], target: number, unreachable: string | undefined): boolean {
   state.unreachableMs = unreachable ? (state.unreachableMs ?? 0) + hookRetryMs : 0;
-  const { podTimeout = '10m' } = state.plan.targets[target]!.rules;
+  const { podTimeout = defaultTimeout } = state.plan.targets[target]!.rules;
   if (!unreachable || state.unreachableMs < toMs(podTimeout))
     return state.unreachableMs >= backOffAfterMs && !!state.plan.hooksInLock;
   state.unreachableMs = 0;
@@ -49,7 +49,7 @@ export function countUnreachable(state: Roll['state'], target: number, unreachab
 
 export async function backOffUnreachable(roll: Roll, target: number): Promise<void> {
   const { state } = roll;
-  const { podTimeout = '10m' } = state.plan.targets[target]!.rules;
+  const { podTimeout = defaultTimeout } = state.plan.targets[target]!.rules;
   state.unreachableMs = await backOff(roll, state.unreachableMs ?? 0, toMs(podTimeout));
 }
 
