@@ -19,8 +19,6 @@ export interface Services extends LeaseServices {
   /** Aborted when the worker stops, so that running activities go to another worker at once. */
   stopping: AbortSignal;
   abort: ActivityContext['abort'];
-  /** For the activities that this worker's workflows schedule. One that it runs has the timeout it was given. */
-  heartbeatTimeoutMs: number;
   /** Whether Temporal still wants this attempt to run. Asking is not a billed action, as a heartbeat is. */
   isWanted(attempt: Info): Promise<boolean>;
   /** Called when an activity ends, with the time on each of its clocks. */

@@ -15,17 +15,21 @@ import { loadLockedRevision, type ReleaseLock } from '../release/lock.js';
 import { importHelmRelease } from '../release/ownership/helm-release.js';
 import { checkRevision } from '../release/plan/check-revision.js';
 import { reviewRevision } from '../release/plan/review.js';
+import { SharedDryRuns } from '../release/plan/shared-dry-runs.js';
 import { replacingRejectedPods } from '../release/pod-config/rejected-pods.js';
 import { beginDeletion, forgetRelease, removeObjects } from '../release/prune/uninstall.js';
 import { recordRevision, recordRollback } from '../release/revision/record.js';
 import { describeRelease, listRevisions } from '../release/store/index.js';
 import { awaitFileSystems, growClaims } from '../release/volumes/grow.js';
 import type { ActivityContext, LockHolder } from '../runtime/activity-context.js';
+import { SharedAnswers } from '../runtime/shared-answers.js';
+import type { AuditEntry } from '../spec/audit.js';
 import type { ApplyPlan, QuickOutcome } from '../spec/changes.js';
-import { toMs } from '../spec/duration.js';
+import { defaultTimeout, toMs } from '../spec/duration.js';
 import { PawlError } from '../spec/errors.js';
 import type { ClusterRef } from '../spec/fields.js';
 import type { ApplyInput, RollbackInput } from '../spec/release.js';
+import { sharingLists } from '../stack/shared-reads.js';
 import { type AuditRequest, writeAudit } from './audit.js';
 
 /** The release that an activity works on, and the workflow that holds its lock. */
@@ -46,8 +50,14 @@ const cleanupTimeoutMs = 60_000;
 /** A record that takes longer gets an activity of its own, which holds up no step. */
 const auditWaitMs = 1000;
 
+/**
+ * The releases of a stack start together, and their checks ask much the same. None takes an answer from before its own
+ * start, since a release that it needs may have added a webhook or an object by then.
+ */
+const checkAnswers = new SharedAnswers();
+
 async function connect(activity: ActivityContext, scope: ReleaseScope): Promise<ReleaseLock<ReleaseRef>> {
-  const { context, cluster, namespace, release, holder, timeout = '10m' } = scope;
+  const { context, cluster, namespace, release, holder, timeout = defaultTimeout } = scope;
   const timeoutMs = toMs(timeout);
   activity.retryFor(timeoutMs);
   const kube = await activity.connect({ context, cluster, namespace });
@@ -76,13 +86,15 @@ function withLock<Scope, Lock, Input, Result>(
 export const releaseActivities = {
   async prepareApply(
     activity: ActivityContext,
-    { input, holder }: { input: ApplyInput; holder: LockHolder },
+    { input, holder, entry }: { input: ApplyInput; holder: LockHolder; entry?: AuditEntry },
   ): Promise<ApplyPlan> {
     const { adopt, allowRecreate, hooks, wait, atomic } = input;
+    const ask = checkAnswers.fromNow(activity.signal);
     const release = await connect(activity, { ...input, holder });
     if (adopt || input.adoptHelm) await importHelmRelease(release);
     const recorded = await recordRevision(activity, { input, holder });
     const lock = await releaseLockOf(activity, { ...input, holder, revision: recorded.revision });
+    if (input.sealed && recorded.created && recorded.revision === 1) lock.kube = sharingLists(lock.kube, ask);
     return checkRevision(lock, recorded, {
       operation: recorded.upgrade ? 'upgrade' : 'install',
       adopt,
@@ -90,6 +102,8 @@ export const releaseActivities = {
       hooks,
       wait,
       atomic,
+      dryRuns: new SharedDryRuns(false, ask),
+      entry,
     });
   },
 

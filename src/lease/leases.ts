@@ -27,7 +27,7 @@ interface LeasedActivity extends Pick<ActivityContext, 'signal' | 'report' | 'as
 
 export class ActivityLeases implements Leases {
   private readonly reads = new Map<string, Read>();
-  private readonly parentStates = new Map<string, { at: number; isRunning: Promise<boolean> }>();
+  private freshSince = -Infinity;
   private hasBegun = false;
   private beganInWindow = false;
 
@@ -52,7 +52,7 @@ export class ActivityLeases implements Leases {
   }
 
   assertMayWrite(): Promise<void> {
-    this.parentStates.clear();
+    this.freshSince = performance.now();
     return this.assertNotStopped();
   }
 
@@ -166,13 +166,11 @@ export class ActivityLeases implements Leases {
   /** Once a parent has been reset, its end no longer cancels the children that it had before. */
   private async abortIfOrphaned({ holder }: LeaseSet): Promise<ObservedControls> {
     if (holder.workflowId === this.activity.workflowId || this.context.stops === 'none') return {};
-    let known = this.parentStates.get(holder.workflowId);
-    if (!known || performance.now() - known.at > maxParentStateAgeMs) {
-      const isRunning = this.services.workflowState(holder).then((state) => state === 'running');
-      this.parentStates.set(holder.workflowId, (known = { at: performance.now(), isRunning }));
-      isRunning.catch(() => this.parentStates.delete(holder.workflowId));
-    }
-    if (await known.isRunning) return {};
+    const { services } = this;
+    const notBefore = Math.max(this.freshSince, performance.now() - maxParentStateAgeMs);
+    const question = `${holder.workflowId} ${holder.runId}`;
+    if ((await services.parentStates.get(question, () => services.workflowState(holder), notBefore)) === 'running')
+      return {};
     return { ended: `the workflow ${holder.workflowId}, which started it, has ended` };
   }
 

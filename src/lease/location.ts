@@ -1,6 +1,7 @@
 import { unlessForbidden } from '../kube/errors.js';
 import type { Kube } from '../kube/kube.js';
 import type { ActivityContext } from '../runtime/activity-context.js';
+import type { SharedAnswers } from '../runtime/shared-answers.js';
 import {
   fleetLeaseNamespace,
   type LeaseNamespace,
@@ -16,6 +17,8 @@ export interface LeaseServices extends Pick<ActivityContext, 'connect' | 'workfl
   unavailable: Set<string>;
   /** When the Lease of a fleet or a stack was last readable in its preferred namespace, by `locationKey`. */
   readableAt: Map<string, number>;
+  /** What Temporal has lately said of the workflows whose children this worker runs. */
+  parentStates: SharedAnswers;
   /** Starts the workflow that renews the holder's Leases, unless it is running. */
   startRenewing(input: RenewalInput, taken: number[]): Promise<void>;
   /** The indexes of the places where the holder has taken a Lease, as its `renewLeases` workflow records them. */

@@ -1,5 +1,7 @@
+import { auditWith } from '../audit/revision.js';
 import type { Kube } from '../kube/kube.js';
 import type { ActivityContext, LockHolder } from '../runtime/activity-context.js';
+import type { AuditEntry } from '../spec/audit.js';
 import { PawlError, transient } from '../spec/errors.js';
 import { byKey } from './identity.js';
 import type { InventoryEntry, Revision, RevisionRef } from './revision/revision.js';
@@ -32,6 +34,7 @@ interface Amendment extends Partial<Pick<Revision, 'state' | 'marks'>> {
   /** Entries to add, or to replace the ones with the same key. */
   put?: InventoryEntry[];
   drop?: string[];
+  entry?: AuditEntry;
   /** The revision that the change was computed from. If that is unsigned, a signed revision refuses the change. */
   basis?: Revision;
 }
@@ -39,7 +42,7 @@ interface Amendment extends Partial<Pick<Revision, 'state' | 'marks'>> {
 /** One write, which fails if the lock is lost or this attempt has been replaced. */
 export function amendRevision(
   { activity, kube, ref, holder }: ReleaseLock,
-  { put = [], drop = [], state, marks, basis }: Amendment,
+  { put = [], drop = [], entry, state, marks, basis }: Amendment,
 ): Promise<Revision> {
   return updateRevision(kube, ref, holder, (revision) => {
     activity.assertActive();
@@ -49,6 +52,7 @@ export function amendRevision(
     }
     const entries = byKey([...revision.inventory, ...put]);
     for (const key of drop) entries.delete(key);
-    return { state, inventory: [...entries.values()], marks: { ...revision.marks, ...marks } };
+    const audit = entry && auditWith(revision, [entry]);
+    return { state, inventory: [...entries.values()], marks: { ...revision.marks, ...marks }, audit };
   });
 }

@@ -1,7 +1,7 @@
 import type { Kube } from '../kube/kube.js';
 import type { LiveObject, ObjectRef } from '../kube/objects.js';
 import { maxGetsByName } from '../release/plan/live-objects.js';
-import { askOnce } from '../runtime/ask-once.js';
+import { type Ask, SharedAnswers } from '../runtime/shared-answers.js';
 import { PawlError } from '../spec/errors.js';
 
 /** A namespace with more of a kind than this is not listed. */
@@ -12,7 +12,7 @@ const maxListed = 500;
  * It ends with the check, which writes nothing.
  */
 export class SharedReads {
-  private readonly once = askOnce();
+  private readonly once = new SharedAnswers().fromNow();
   private readonly gets = new Map<string, number>();
 
   through(kube: Kube): Kube {
@@ -33,6 +33,26 @@ export class SharedReads {
     const listed = namespace && count > maxGetsByName ? await this.once(group, () => listAll(kube, ref)) : undefined;
     return listed ? listed.get(name) : this.once(`${group} ${name}`, () => kube.get(ref, { metadataOnly: true }));
   }
+}
+
+/**
+ * For the check of a first install, whose objects are mostly absent. The releases that start together learn that from one
+ * list of each kind. An object that is in the list is read by name, as usual.
+ */
+export function sharingLists(kube: Kube, ask: Ask): Kube {
+  async function get<T extends LiveObject>(
+    ref: ObjectRef,
+    options?: { metadataOnly?: boolean },
+  ): Promise<T | undefined> {
+    const question = `${kube.context} ${kube.server} list ${ref.apiVersion} ${ref.kind} ${ref.namespace}`;
+    const names = async (): Promise<Set<string> | undefined> => {
+      const listed = await listAll(kube, ref);
+      return listed && new Set(listed.keys());
+    };
+    const existing = options?.metadataOnly && ref.namespace ? await ask(question, names) : undefined;
+    return existing?.has(ref.name) === false ? undefined : kube.get<T>(ref, options);
+  }
+  return Object.assign(Object.create(kube) as Kube, { get });
 }
 
 /** Undefined unless it is the whole list, since only that proves an object absent. A role may allow get and not list. */

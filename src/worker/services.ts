@@ -1,8 +1,10 @@
 import type { Services } from '../activities/adapter.js';
 import type { TemporalConnection } from '../client/temporal/connection.js';
+import { isStarted } from '../client/temporal/execution.js';
 import { find } from '../client/temporal/start.js';
 import type { Clusters } from '../kube/connection/connect.js';
 import { readRevisionSecrets } from '../release/revision/read-secrets.js';
+import { SharedAnswers } from '../runtime/shared-answers.js';
 import { parseDuration } from '../spec/duration.js';
 import { isTransient, PawlError } from '../spec/errors.js';
 import { defaultLeaseMs, leaseChangedSignal, type LeaseSet, renewerId, renewIntervalMs } from '../spec/lease.js';
@@ -39,8 +41,8 @@ export function limitedConnect(clusters: Clusters, limits: WorkerLimits, default
   };
 }
 
-/** `WORKFLOW_EXECUTION_STATUS_RUNNING` and `PENDING_ACTIVITY_STATE_STARTED`. */
-const [running, started]: number[] = [1, 2];
+/** `WORKFLOW_EXECUTION_STATUS_RUNNING`. */
+const running: number = 1;
 
 const minLeaseMs = 5000;
 const maxLeaseMs = 3_600_000;
@@ -51,13 +53,12 @@ function leaseMs(text = process.env.PAWL_LEASE_DURATION): number {
   throw new PawlError('input', 'PAWL_LEASE_DURATION must be a duration from 5s to 1h, such as 60s');
 }
 
-export function temporalServices(
-  temporal: TemporalConnection,
-): Omit<Services, 'connect' | 'limits' | 'stopping' | 'heartbeatTimeoutMs'> {
+export function temporalServices(temporal: TemporalConnection): Omit<Services, 'connect' | 'limits' | 'stopping'> {
   return {
     leaseMs: leaseMs(),
     unavailable: new Set(),
     readableAt: new Map(),
+    parentStates: new SharedAnswers(),
     async workflowState({ workflowId, runId }) {
       // Another Temporal server may use the same workflow ID, so the run ID must match too (guarantee "one writer").
       const found = await find(temporal, workflowId, runId);
@@ -70,9 +71,7 @@ export function temporalServices(
           workflowService.describeWorkflowExecution({ namespace, execution }),
       );
       const own = pendingActivities.find((pending) => pending.activityId === activityId);
-      return (
-        Number(workflowExecutionInfo?.status) === running && Number(own?.state) === started && own?.attempt === attempt
-      );
+      return Number(workflowExecutionInfo?.status) === running && isStarted(own?.state) && own?.attempt === attempt;
     },
     async startRenewing(input, taken) {
       await temporal.call((client) =>

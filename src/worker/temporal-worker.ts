@@ -25,12 +25,18 @@ import { workflowSandbox } from './workflow-sandbox.js';
 
 const levels = { TRACE: 'trace', DEBUG: 'debug', INFO: 'debug', WARN: 'warn', ERROR: 'error' } as const;
 
+interface WorkerSettings {
+  /** In milliseconds, for the activities that this worker's workflows schedule. */
+  heartbeatTimeout: number;
+  log: Logger;
+  notifier?: Notifier;
+}
+
 /** Waits for Temporal, which may start after the worker. Returns undefined if the worker is stopped first. */
 export async function createWorker(
   temporal: TemporalConnection,
   services: Services,
-  log: Logger,
-  notifier?: Notifier,
+  { heartbeatTimeout, log, notifier }: WorkerSettings,
 ): Promise<Worker | undefined> {
   const filter = makeTelemetryFilterString({ core: 'WARN', other: 'ERROR' });
   const telemetryOptions = { logging: { filter, forward: {} } };
@@ -69,7 +75,7 @@ export async function createWorker(
     activities: createActivities(services),
     identity: `${process.pid}@${hostname()}`,
     buildId: `pawl-${build().version}-${build().id}`,
-    workflowBundle: { code: withHeartbeatTimeout(bundle, services.heartbeatTimeoutMs) },
+    workflowBundle: { code: withHeartbeatTimeout(bundle, heartbeatTimeout) },
     ...workflowSandbox,
     dataConverter: {
       payloadCodecs: [payloadCodec(keys)],

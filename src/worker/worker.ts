@@ -44,17 +44,17 @@ export async function runWorker(options: WorkerOptions): Promise<void> {
     if (worker?.getState() !== 'RUNNING') throw new Error(stop.signal.aborted ? 'stopping' : 'starting');
   };
   const health = options.listen && (await serveHealth(options.listen, assertReady));
+  const heartbeatTimeout = heartbeatTimeoutMs(!!(readyFile ?? temporal.background));
   const services: Services = {
     limits,
     stopping: stop.signal,
-    heartbeatTimeoutMs: heartbeatTimeoutMs(!!(readyFile ?? temporal.background)),
     connect: limitedConnect(clusters, limits, context),
     ...temporalServices(temporal),
     onSpent: (clock, ms) => metrics.spent(clock, ms),
   };
 
   try {
-    worker = await createWorker(temporal, services, log, notifier);
+    worker = await createWorker(temporal, services, { heartbeatTimeout, log, notifier });
     if (!worker || stop.signal.aborted) return;
     const running = worker.run();
     stop.signal.addEventListener('abort', () => {

@@ -1,4 +1,5 @@
-import { SharedReads } from '../../src/stack/shared-reads.js';
+import { SharedAnswers } from '../../src/runtime/shared-answers.js';
+import { SharedReads, sharingLists } from '../../src/stack/shared-reads.js';
 import { connectKube } from '../release/direct.js';
 import { startFaultProxy } from '../support/fault-proxy.js';
 import { applyObjects, test } from '../support/index.js';
@@ -30,5 +31,27 @@ test.concurrent(
     expect(await read()).toEqual(['agh', 9]);
     proxy.inject({ path: /configmaps$/, times: 1, before: ({ query }) => query.set('limit', '1') });
     expect(await read()).toEqual(['agh', 9]);
+  },
+);
+
+test.concurrent(
+  'first installs that start together share a list, and a later one sees what has been created since',
+  async ({ namespace, defer, expect }) => {
+    const proxy = await startFaultProxy();
+    defer(proxy.close);
+    const [kube, answers] = [await connectKube(proxy.kubeconfig), new SharedAnswers()];
+    const kind = { apiVersion: 'v1', kind: 'ConfigMap' };
+    const begin = () => {
+      const own = sharingLists(kube, answers.fromNow());
+      return async (name: string) => !!(await own.get({ ...kind, namespace, name }, { metadataOnly: true }));
+    };
+    const [first, second] = [begin(), begin()];
+
+    expect([await first('a'), await second('b')]).toEqual([false, false]);
+    expect(proxy.requests.filter(({ path }) => path.includes('/configmaps'))).toHaveLength(1);
+    await applyObjects([{ ...kind, metadata: { name: 'a' } }], { namespace });
+    expect(await begin()('a')).toBe(true);
+    proxy.inject({ path: /configmaps$/, times: 1, fault: 403 });
+    expect(await begin()('a')).toBe(true);
   },
 );

@@ -1,4 +1,5 @@
 import { setMaxListeners } from 'node:events';
+import { SharedAnswers } from '../../runtime/shared-answers.js';
 import { untilAborted } from '../../runtime/until-aborted.js';
 import { PawlError, transient } from '../../spec/errors.js';
 import type { WorkerLimits } from '../../spec/limits.js';
@@ -27,7 +28,7 @@ interface Shared {
   transport: Transport;
   discovery: Discovery;
   podHttp: PodHttp;
-  identity?: { at: number; uid: string };
+  answers: SharedAnswers;
 }
 
 type Scope = { signal?: AbortSignal; limits?: WorkerLimits; readRevisions?: RevisionReader };
@@ -35,7 +36,8 @@ type List<T> = { items?: T[]; metadata: { continue?: string; resourceVersion: st
 type Write = Pick<Call, 'method' | 'contentType' | 'retry'> & { step: string; body: unknown };
 
 export function createKube(access: KubeContext, transport: Transport): Kube {
-  return client({ access, transport, discovery: new Discovery(transport), podHttp: new PodHttp(transport.closed) }, {});
+  const [discovery, podHttp] = [new Discovery(transport), new PodHttp(transport.closed)];
+  return client({ access, transport, discovery, podHttp, answers: new SharedAnswers() }, {});
 }
 
 function client(shared: Shared, scope: Scope): Kube {
@@ -55,12 +57,12 @@ function client(shared: Shared, scope: Scope): Kube {
     withRevisionReader: (readRevisions) => client(shared, { ...scope, readRevisions }),
     revisionSecrets: async (release) => (await scope.readRevisions?.(kube, release)) ?? [],
 
-    async clusterId() {
-      if (shared.identity && performance.now() - shared.identity.at < clusterIdTtlMs) return shared.identity.uid;
-      const subject = `context ${access.context}: identify the cluster`;
-      const { metadata } = await send<LiveObject>({ subject, path: '/api/v1/namespaces/kube-system' });
-      shared.identity = { at: performance.now(), uid: metadata.uid };
-      return metadata.uid;
+    clusterId() {
+      const ask = async (): Promise<string> => {
+        const subject = `context ${access.context}: identify the cluster`;
+        return (await send<LiveObject>({ subject, path: '/api/v1/namespaces/kube-system' })).metadata.uid;
+      };
+      return untilAborted(shared.answers.get('cluster', ask, performance.now() - clusterIdTtlMs), signal);
     },
     now: () => transport.now(),
     async version() {

@@ -1,6 +1,7 @@
 import type { ReleaseRef } from '../../kube/objects.js';
 import { assertUnlocked } from '../../rollout/lock.js';
 import { concurrently } from '../../runtime/concurrently.js';
+import type { AuditEntry } from '../../spec/audit.js';
 import { type ApplyPlan, type Operation, type Remake, stages, summarize } from '../../spec/changes.js';
 import type { Recorded } from '../../spec/release.js';
 import { isRemovable, removableMark } from '../apply/atomic.js';
@@ -31,6 +32,7 @@ import { verifiedInventory } from '../store/verify-inventory.js';
 import { appliedEntry, type ObjectComparison } from './compare-object.js';
 import { changesAnything, compareRelease } from './compare-release.js';
 import { hooksMayUnblock, postHookWarnings } from './post-hooks.js';
+import type { SharedDryRuns } from './shared-dry-runs.js';
 
 interface CheckOptions {
   operation: Exclude<Operation, 'delete'>;
@@ -39,6 +41,9 @@ interface CheckOptions {
   hooks?: boolean;
   wait?: boolean;
   atomic?: boolean;
+  dryRuns?: SharedDryRuns;
+  /** Who asked for the revision. It is recorded with the pending writes. */
+  entry?: AuditEntry;
 }
 
 const maxSmallWrites = 100;
@@ -53,7 +58,9 @@ export async function checkRevision(
   options: CheckOptions,
 ): Promise<ApplyPlan> {
   const { activity, kube, ref, holder } = lock;
-  const [stored, heads] = await Promise.all([loadRevision(kube, ref), listRevisions(kube, ref)]);
+  const isFirst = recorded.created && ref.revision === 1;
+  const [stored, listed] = await Promise.all([loadRevision(kube, ref), isFirst ? undefined : listRevisions(kube, ref)]);
+  const heads = listed ?? [stored];
   assertSignedIfRequired(activity.limits, stored);
   const revision = await finishRemakes(lock, stored);
   const owner = revision.options.owner && (await readOwner(kube, ref.namespace, revision.options.owner));
@@ -86,6 +93,7 @@ export async function checkRevision(
     deployed: revision.state === 'deployed',
     namespaces: activity.limits.namespaces,
     limits: activity.limits,
+    dryRuns: options.dryRuns,
     onProgress: (done, total) => activity.report({ done, total }),
   });
   const { pruneCandidates, hooks } = found;
@@ -126,6 +134,7 @@ export async function checkRevision(
         ...(removes && { [removableMark]: 'yes' }),
       },
       put: [...hookEntries(hookObjects, entries), ...planned],
+      entry: options.entry,
     });
   }
   const [pre, post] = phases.map((phase) => hooks.find((hook) => hook.phase === phase)?.phase);

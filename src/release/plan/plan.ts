@@ -45,7 +45,9 @@ export async function planRelease(
 ): Promise<Plan> {
   const { namespace, release, revision, render } = draft;
   // A revision that waits for approval is stored already.
-  const heads = (await listRevisions(kube, draft)).filter((head) => draft.unchanged || head.revision < revision);
+  const heads = (draft.heads ?? (await listRevisions(kube, draft))).filter(
+    (head) => draft.unchanged || head.revision < revision,
+  );
   const head = heads.at(-1);
   const latest = head && (await loadListedRevision(kube, head));
   const helm = !latest && (options.adopt || options.adoptHelm) ? await readHelmRelease(kube, draft) : undefined;

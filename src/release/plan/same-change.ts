@@ -2,6 +2,7 @@
 import type { AccessRule, AdmissionRule } from '../../kube/api/admission.js';
 import { isMap, stringifyJson } from '../../kube/json.js';
 import { groupOf, type Kind, type KubeObject, type LiveObject, withMetadata } from '../../kube/objects.js';
+import { releaseLabels } from '../../spec/names.js';
 import { groupKind } from '../identity.js';
 import { appliedFields, ownsField } from '../ownership/belongs-to.js';
 import type { InventoryEntry } from '../revision/revision.js';
@@ -71,21 +72,26 @@ function fieldNamesOf(value: unknown): string {
 }
 
 /**
- * Also takes the name out of the labels and selectors that repeat it, as in `app: NAME`. That keeps which of their
- * values are equal, and so whether a selector matches its template. An expression could tell two names apart.
+ * Also takes the object's name and its release's out of the labels and selectors that repeat them, as in `app: NAME`. That
+ * keeps which of their values are equal, and so whether a selector matches its template. An expression could tell two
+ * names apart.
  */
 function withoutName(manifest: KubeObject): unknown {
   const { name, ...metadata } = manifest.metadata;
   const anonymous = { ...manifest, metadata };
   const selector = isMap(manifest.spec) ? manifest.spec.selector : undefined;
   if (isMap(selector) && 'matchExpressions' in selector) return anonymous;
+  const release = metadata.labels?.[releaseLabels.name];
+  const names = release && plainName.test(release) ? [name, release] : [name];
   const selectorPath = manifest.kind === 'Service' ? ['spec', 'selector'] : ['spec', 'selector', 'matchLabels'];
   const paths = [['metadata', 'labels'], selectorPath, ['spec', 'template', 'metadata', 'labels']];
   const blank = (value: unknown, [field, ...path]: string[]): unknown => {
     if (!isMap(value)) return value;
     if (field) return field in value ? { ...value, [field]: blank(value[field], path) } : value;
-    // Other values are wrapped, so that nothing in a manifest can pass for the name.
-    return { labels: Object.entries(value).map(([key, text]) => (text === name ? [key] : [key, text])) };
+    // Other values are wrapped, so that nothing in a manifest can pass for a name.
+    const blanked = (text: unknown): unknown =>
+      names.includes(text as string) ? names.indexOf(text as string) : [text];
+    return { labels: Object.entries(value).map(([key, text]) => [key, blanked(text)]) };
   };
   return paths.reduce<unknown>(blank, anonymous);
 }

@@ -1,7 +1,7 @@
 import type { Kube } from '../../kube/kube.js';
 import type { KubeObject, LiveObject } from '../../kube/objects.js';
-import { askOnce } from '../../runtime/ask-once.js';
 import { concurrently } from '../../runtime/concurrently.js';
+import { SharedAnswers } from '../../runtime/shared-answers.js';
 import { PawlError } from '../../spec/errors.js';
 import { releaseManager } from '../../spec/names.js';
 import { groupBy } from '../identity.js';
@@ -19,12 +19,16 @@ export interface PendingChange {
 /** Reading the cluster's rules takes six small requests, which cost the server about as much as two dry runs. */
 const minSaved = 3;
 
-/** What one check has asked so far. It ends with the check, so that no later one relies on stale rules. */
+/** The dry runs of one check. It ends with the check, so that no later one relies on stale rules. */
 export class SharedDryRuns {
-  private readonly askOnce = askOnce();
-
-  /** With `ofSeveral`, other releases take part in the same check, so even a lone object may find its like. */
-  constructor(private readonly ofSeveral = false) {}
+  /**
+   * With `ofSeveral`, other releases take part in the same check, so even a lone object may find its like. `ask` may also
+   * serve the checks that run beside this one.
+   */
+  constructor(
+    private readonly ofSeveral = false,
+    private readonly ask = new SharedAnswers().fromNow(),
+  ) {}
 
   /**
    * Sends one dry run for each set of objects that get the same change. If it draws an error or a warning, none of the
@@ -40,11 +44,12 @@ export class SharedDryRuns {
     const passed = new Map<DesiredObject, LiveObject | undefined>();
     await concurrently(isWorthIt ? sets : [], async (set) => {
       const { key, desired } = set[0]!;
-      const [first, isShared] = await Promise.all([
-        this.once(kube, key, async () => ((await passesCleanly(kube, desired.object)) ? desired : undefined)),
+      let sent: DesiredObject | undefined;
+      const [hasPassed, isShared] = await Promise.all([
+        this.once(kube, key, () => passesCleanly(kube, (sent = desired).object)),
         this.mayShare(kube, desired.object),
       ]);
-      for (const one of set) if (first && (isShared || one.desired === first)) passed.set(one.desired, one.live);
+      for (const one of set) if (hasPassed && (isShared || one.desired === sent)) passed.set(one.desired, one.live);
     });
     return (desired, live) => passed.has(desired) && passed.get(desired) === live;
   }
@@ -59,8 +64,8 @@ export class SharedDryRuns {
     return !!resource && treatsAlike(resource, { admission, access });
   }
 
-  private once<T>({ context }: Kube, question: string, ask: () => Promise<T>): Promise<T> {
-    return this.askOnce(`${context} ${question}`, ask);
+  private once<T>({ context, server }: Kube, question: string, ask: () => Promise<T>): Promise<T> {
+    return this.ask(`${context} ${server} ${question}`, ask);
   }
 }
 

@@ -42,6 +42,8 @@ export interface Draft extends RevisionRef {
   warnings: string[];
   content: Content;
   proxy?: ProxyPlan;
+  /** The revisions that it was drafted after. */
+  heads?: RevisionHead[];
   /** `latest` and `inputs` decide whether the draft may be signed. */
   latest?: Revision;
   inputs?: RenderInputs;
@@ -147,7 +149,8 @@ export async function draftRelease(kube: Kube, request: DraftOptions): Promise<D
   };
   const unchanged = latest?.state === 'deployed' && isSame(latest, content, options, proxy?.binding);
   const ref = { namespace, release, revision: unchanged ? latest.revision : revision };
-  return { ...ref, upgrade, unchanged, render, options, warnings, content, proxy, latest, inputs: found.inputs };
+  const { heads } = history;
+  return { ...ref, upgrade, unchanged, render, options, warnings, content, proxy, heads, latest, inputs: found.inputs };
 }
 
 /** Omits the variables' values: when only those change, the render is reused and its pods get a new stamp. */

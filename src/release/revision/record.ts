@@ -14,7 +14,7 @@ import { unstage } from '../store/cleanup.js';
 import { readRender, readSource, renderDigestOf, storeContent } from '../store/content.js';
 import { createRevision } from '../store/create.js';
 import { describeRelease, listRevisions, loadRevision } from '../store/heads.js';
-import { assertReleaseUnlocked, isLockedBy } from '../store/lock.js';
+import { assertReleaseUnlocked, isLockedBy, withLease } from '../store/lock.js';
 import { assertNotUndoing, describeRollback, interruptedTarget } from './description.js';
 import { type DraftOptions, draftOptionsForApply, draftRelease } from './draft.js';
 import { readHistory, type ReleaseHistory, reuseValues, wasDeployed } from './history.js';
@@ -190,9 +190,11 @@ async function record(
       if (shouldSign && draft.latest) await signInPlace(activity, kube, draft.latest, draft.render);
       return;
     }
+    // Taking the Lease also reads the controls, and that read then serves the writes below.
+    const [lease] = (await activity.leases?.take()) ?? [];
     await createRevision(activity, kube, {
       ...draft,
-      holder,
+      holder: withLease(holder, lease),
       description,
       note: request.description || undefined,
       asHelm: request.asHelm,

@@ -44,7 +44,7 @@ async function writeRevision(
   previous?: RevisionHead,
 ): Promise<Revision> {
   const { namespace, release, holder, description, options, chart, content, digest, proxy } = request;
-  const [lease] = (await activity.leases?.take()) ?? [];
+  const lease = holder.lease ?? (await activity.leases?.take())?.[0];
   const before = previous && (await loadRevision(kube, previous));
   const isRetry = !!before && !!digest && before.digest === digest && before.description === description;
   const now = new Date().toISOString();

@@ -10,7 +10,7 @@ import { trimHistory } from './cleanup.js';
 import { changeRevision, changeSeenRevision, describeRelease, failedRunOf, listRevisions } from './heads.js';
 import { assertSignedIfRequired } from './signature.js';
 
-type RevisionChange = Partial<Pick<Revision, 'state' | 'inventory' | 'marks' | 'description' | 'failedRun'>>;
+type RevisionChange = Partial<Pick<Revision, 'state' | 'inventory' | 'marks' | 'description' | 'failedRun' | 'audit'>>;
 
 export function isLockedBy(head: RevisionHead | undefined, holder: LockHolder | undefined): boolean {
   return !!holder && head?.holder?.workflowId === holder.workflowId && head.holder.runId === holder.runId;

@@ -100,24 +100,29 @@ export function schedule<Name extends keyof Activities>(
   return result as ReturnType<Activities[Name]>;
 }
 
-/**
- * Tries an activity once inside the workflow task, which saves Temporal three transactions. Returns undefined if it fails
- * or is slow, and the caller then runs it in the usual way. No control and no query is handled meanwhile, and if the task
- * fails, it runs again after whatever followed it. So it is only for a read, or for one of a run's last steps.
- */
-export function tryLocally<Name extends keyof Activities>(
+/** Like `runActivity`, but see `locallyOr`. */
+export function runLocallyFirst<Name extends keyof Activities>(
   summary: string,
   name: Name,
   input: Parameters<Activities[Name]>[0],
-): Promise<{ result: Awaited<ReturnType<Activities[Name]>> } | undefined> {
+): ReturnType<Activities[Name]> {
   const run = workflowGlobals.pawlLeasedRun;
-  // `releaseLeases` ends the Leases, and so cannot be guarded by them.
-  const leases = run && name !== 'releaseLeases' ? [{ ...run.context, stops: 'none' } satisfies LeaseContext] : [];
+  const leases = run ? [{ ...run.context, stops: 'none' } satisfies LeaseContext] : [];
+  return locallyOr(summary, name, [input, ...leases], () => runActivity(summary, name, input));
+}
+
+/** Like `schedule`, so no Lease guards it, but see `locallyOr`. */
+export const scheduleLocallyFirst: typeof runLocallyFirst = (summary, name, input) =>
+  locallyOr(summary, name, [input], () => schedule(summary, name, input));
+
+/**
+ * Tries an activity once inside the workflow task, which saves Temporal three transactions, and falls back on `usual` if
+ * that fails or is slow. No control and no query is handled meanwhile, and if the task fails, the activity runs again
+ * after whatever followed it. So it is only for a read, or for one of a run's last steps.
+ */
+function locallyOr<Result>(summary: string, name: string, args: unknown[], usual: () => Result): Result {
   const options = { summary, startToCloseTimeout: localTimeoutMs, retry: { maximumAttempts: 1 } };
-  return scheduleLocalActivity<Awaited<ReturnType<Activities[Name]>>>(name, [input, ...leases], options).then(
-    (result) => ({ result }),
-    () => undefined,
-  );
+  return scheduleLocalActivity(name, args, options).catch(usual) as Result;
 }
 
 function translateInPlace(result: unknown): void {

@@ -9,8 +9,9 @@ import type {
   LeaseUpdate,
   WorkflowRef,
 } from '../../spec/lease.js';
+import { workflowIds } from '../../spec/names.js';
 import type { Control } from '../../spec/status.js';
-import { schedule, tryLocally } from './activities.js';
+import { schedule, scheduleLocallyFirst } from './activities.js';
 import { failureOf } from './failures.js';
 import { isReleaseRollout } from './parent-and-child.js';
 
@@ -31,7 +32,8 @@ export function currentHolder(): WorkflowRef {
 
 /** False for a run that pawl 0.1.0 started. One patch stands for all that came since, as each costs Temporal a write. */
 export function isNewRun(): boolean {
-  return patched('leases');
+  // 0.1.0 has no stacks, and cannot read the input of their releases.
+  return !!workflowInfo().parent?.workflowId.startsWith(workflowIds.stack('')) || patched('leases');
 }
 
 /** Undefined for a workflow that pawl 0.1.0 started, and for the rollout of such a release. */
@@ -142,10 +144,9 @@ export class LeaseSync {
   /** Returns warnings. A Lease that cannot be deleted expires. */
   async release(hasSucceeded: boolean, events?: AuditRequest): Promise<string[]> {
     if (this.isShared) return [];
-    const request = ['Delete the Lease', 'releaseLeases', { ...this.context, events }] as const;
     // After a success the cluster is answering, so this takes moments.
-    const local = hasSucceeded ? await tryLocally(...request) : undefined;
-    return local?.result ?? schedule(...request).catch(() => []);
+    const start = hasSucceeded ? scheduleLocallyFirst : schedule;
+    return start('Delete the Lease', 'releaseLeases', { ...this.context, events }).catch(() => []);
   }
 
   private passOnNote({ stop }: LeaseControls): void {

@@ -14,7 +14,7 @@ import {
   type Workflow,
   workflowInfo,
 } from '@temporalio/workflow';
-import type { AuditAction, AuditSubject } from '../../spec/audit.js';
+import type { AuditAction, AuditEntry, AuditSubject } from '../../spec/audit.js';
 import { PawlError } from '../../spec/errors.js';
 import type { LeaseNamespace, LeaseSet, LeaseUpdate } from '../../spec/lease.js';
 import { briefly } from '../../spec/notice.js';
@@ -42,7 +42,7 @@ interface Beginning {
   /** What is to change, in a few words. */
   detail?: string;
   /** Absent for a run whose children keep the record. */
-  record?: { action: AuditAction; subject: AuditSubject; detail?: string };
+  record?: { subject: AuditSubject } & ({ action: AuditAction; detail?: string } | { entry?: AuditEntry });
   /** The next activity writes the record, through `withAudit`. */
   isCarried?: boolean;
 }
@@ -153,9 +153,14 @@ export class Run<Result = unknown> {
     this.notices.started(this.title, detail, !isContinued);
     this.hasBegun = true;
     if (!record) return;
-    const { by, waivers = [] } = this.mandate;
-    const first = isContinued ? [] : [this.audit.entry(record.action, { by }, record.detail), ...waivers];
+    const entry = 'action' in record ? this.entry(record.action, record.detail) : record.entry;
+    const first = isContinued ? [] : [...(entry ? [entry] : []), ...(this.mandate.waivers ?? [])];
     this.audit.begin(record.subject, first, isCarried);
+  }
+
+  /** An entry for the record, in the name of whoever started the run. */
+  entry(action: AuditAction, detail?: string): AuditEntry {
+    return this.audit.entry(action, { by: this.mandate.by }, detail);
   }
 
   readonly withAudit: AuditTrail['carry'] = (work) => this.audit.carry(work);

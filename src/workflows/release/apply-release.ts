@@ -29,11 +29,12 @@ export function applyRelease(request: ApplyInput): Promise<Status<ReleaseResult>
     let onlyPruneLeft = false;
     let isWaiting = false;
     try {
+      const entry = run.hasLeases() ? run.entry('apply') : undefined;
       const prepare = (): Promise<ApplyPlan> =>
-        runActivity('Render the chart and check it with a dry run', 'prepareApply', { input, holder });
+        runActivity('Render the chart and check it with a dry run', 'prepareApply', { input, holder, entry });
       const check = (): Promise<ApplyPlan> => pausableStep(run, 'check', prepare, describe);
       plan = await check();
-      beginRevision(run, input, plan, 'apply');
+      beginRevision(run, input, plan, 'apply', { stored: entry });
       isWaiting = isHeld(run, plan);
       if (isWaiting) plan = await hold(run, input, plan, check);
       isWaiting = false;
@@ -85,7 +86,7 @@ async function rollBack(run: Run<ReleaseResult>, input: RollbackInput, undoes?: 
     if (undoes !== undefined) run.undoing();
     plan = await check();
     if (!plan.wasNeverDeployed) run.undoing();
-    beginRevision(run, input, plan, 'rollback', `to revision ${plan.from}`);
+    beginRevision(run, input, plan, 'rollback', { detail: `to revision ${plan.from}` });
     if (isHeld(run, plan)) plan = await hold(run, input, plan, check);
     const rollback = undoes === undefined ? 'on-request' : 'on-failure';
     return { ...(await applyPlan(run, { ...input, rollback }, plan, label)), rolledBackTo: plan.from };

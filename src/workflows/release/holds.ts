@@ -1,4 +1,4 @@
-import type { AuditAction, Workload } from '../../spec/audit.js';
+import type { AuditAction, AuditEntry, Workload } from '../../spec/audit.js';
 import { type ApplyPlan, describeCounts } from '../../spec/changes.js';
 import { requiresApproval } from '../../spec/policy-layers.js';
 import { type Schedule, scheduleOf } from '../../spec/windows.js';
@@ -10,13 +10,16 @@ import { type ReleaseRequest, scopeOf } from './steps.js';
 const workloadKinds = ['Deployment', 'StatefulSet', 'DaemonSet', 'CronJob'];
 const maxWorkloads = 20;
 
-/** Tells people of a revision that has something to write, and records who asked for it. */
+/**
+ * Tells people of a revision that has something to write, and records who asked for it. `stored` is that entry, if the
+ * check has put it on the revision.
+ */
 export function beginRevision(
   run: Run,
   request: ReleaseRequest,
   plan: ApplyPlan,
   action: AuditAction,
-  detail?: string,
+  { detail, stored }: { detail?: string; stored?: AuditEntry } = {},
 ): void {
   if (!plan.isLocked) return;
   const { context, cluster, namespace, release } = request;
@@ -36,10 +39,13 @@ export function beginRevision(
     revision: { context, cluster, namespace, release, revision },
     workloads: workloads.slice(0, maxWorkloads),
   };
+  const isCarried = !isHeld(run, plan) && appliesAtOnce(run, plan);
+  // Only its Events are left to write, and a workload that does not exist yet gets none.
+  const isWritten = isCarried && workloads.every(({ isNew }) => isNew);
   run.begin({
     detail: `${action === 'rollback' ? 'a rollback, as ' : ''}revision ${revision}, ${chart.name} ${chart.version}: ${describeCounts(counts)}`,
-    record: { action, subject, detail },
-    isCarried: !isHeld(run, plan) && appliesAtOnce(run, plan),
+    record: stored ? { subject, entry: isWritten ? undefined : stored } : { subject, action, detail },
+    isCarried,
   });
 }
 

@@ -3,7 +3,7 @@ import { parse } from '../../spec/parse.js';
 import { type StackInput, stackInputSchema } from '../../spec/stack.js';
 import type { StackResult } from '../../spec/stack-report.js';
 import type { Status } from '../../spec/status.js';
-import { runActivity, tryLocally } from '../frame/activities.js';
+import { runLocallyFirst } from '../frame/activities.js';
 import { afterWrite, failureOf } from '../frame/failures.js';
 import { runbook } from '../frame/run.js';
 import { holdStage } from './hold.js';
@@ -21,8 +21,7 @@ export function applyStack(request: StackInput): Promise<Status<StackResult>> {
     let stage: Stage | undefined;
     let failure: PawlError | undefined;
     try {
-      const check = ['Check that the worker may act in every stage', 'checkStack', input] as const;
-      await run.pausable(async () => (await tryLocally(...check)) ?? runActivity(...check));
+      await run.pausable(() => runLocallyFirst('Check that the worker may act in every stage', 'checkStack', input));
       for (stage of stack.stages) {
         run.resetWaivers();
         run.mandate.windows = stage.windows;

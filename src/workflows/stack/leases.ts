@@ -2,7 +2,7 @@
 import { workflowInfo } from '@temporalio/workflow';
 import type { SealedPlace } from '../../activities/stack.js';
 import type { LeaseNamespace } from '../../spec/lease.js';
-import { runActivity, tryLocally } from '../frame/activities.js';
+import { runActivity, runLocallyFirst } from '../frame/activities.js';
 import { failureOf } from '../frame/failures.js';
 import { noteTaken } from '../frame/lease-sync.js';
 import { planIdStart, type StackRun, type Stage } from './state.js';
@@ -67,9 +67,9 @@ export async function deleteSealed({ run, input, stages }: StackRun, hasSucceede
   }
   if (places.size === 0) return;
   const request = { stack: input.name, places: [...places.values()] };
-  const call = ['Delete the sealed charts and values', 'deleteSealed', request] as const;
+  const start = hasSucceeded ? runLocallyFirst : runActivity;
   const warnings = await run
-    .finally(async () => (hasSucceeded ? await tryLocally(...call) : undefined)?.result ?? runActivity(...call))
+    .finally(() => start('Delete the sealed charts and values', 'deleteSealed', request))
     .catch((error: unknown) => [`the stack's Secrets were not deleted: ${failureOf(error)?.message}`]);
   run.warnings.push(...warnings);
 }

@@ -15,7 +15,14 @@ test.concurrent(
     const worker = await startWorker({ kubeconfig: proxy.kubeconfig });
     const { env } = worker;
     const stampOf = async (name: string) => (await getObject(name, { namespace })).metadata.labels.stamp;
+    let auditAtFirstWrite: unknown;
+    const readAudit = async () => {
+      const { annotations } = (await getObject('secret/pawl.app.v1', { namespace })).metadata;
+      auditAtFirstWrite = JSON.parse(annotations['pawl.dev/head']).audit;
+    };
+    proxy.inject({ write: true, path: '/configmaps/item-0', times: 1, before: readAudit });
     await pawlOk(apply(namespace, 'a'), { env });
+    expect(auditAtFirstWrite).toMatchObject([{ action: 'apply', by: expect.any(String) }]);
 
     // Written as from another machine, so that no cancellation tells the activity of it.
     const pause = async () => {

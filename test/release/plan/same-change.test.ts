@@ -24,11 +24,19 @@ const areShared = (a?: string, b?: string) => a !== undefined && a === b;
 
 describe('new objects', () => {
   const onlyA = { matchExpressions: [{ key: 'app', operator: 'In', values: ['a'] }] };
+  const ofRelease = (release: string, selected = release) =>
+    deployment(`${release}-web`, {
+      ...workload(selected, release),
+      metadata: { labels: { 'pawl.dev/release': release } },
+    });
   const [widget, claim] = [make('example.com/v1', 'Service'), make('v1', 'PersistentVolumeClaim')];
   test.each([
     ['that differ in name', map('a'), map('b'), true],
     ['whose selectors and templates repeat the name', deployment('a'), deployment('b'), true],
     ['whose Service selectors repeat the name', service('a'), service('b'), true],
+    ['whose labels repeat the names of their releases', ofRelease('a'), ofRelease('b'), true],
+    ["whose selector has another release's name", ofRelease('a'), ofRelease('b', 'a'), false],
+    ['whose selector has its own name, and its template the release', ofRelease('a'), ofRelease('b', 'b-web'), false],
     ['with other data', map('a', { data: { a: '' } }), map('b', { data: { 'a!': '' } }), false],
     ['in other namespaces', map('a'), map('b', { metadata: { namespace: 'other' } }), false],
     ['with a name in capitals', map('a'), map('B'), false],

@@ -6,19 +6,27 @@ const start = useWorker();
 const small = { isSmall: true, stages: stages('configuration', 'workloads') };
 const apply = (plan: object, standIns?: StandIns) =>
   start('applyRelease', applyInput, { prepareApply: applyPlan({ ...small, ...plan }), ...standIns });
+const changes = [{ action: 'configured', apiVersion: 'apps/v1', kind: 'Deployment', name: 'api' }];
 const got = (applied: string[], more?: object) => () => ({ applied, deferred: 0, isRecorded: true, ...more });
 const statesOf = ({ steps }: { steps: { name: string; state: string }[] }) =>
   steps.map(({ name, state }) => `${name} ${state}`);
 
 describe.concurrent('a small release', () => {
-  test('is applied, audited and recorded by one activity', async ({ expect }) => {
+  test('is audited by its check, and applied and recorded by one activity', async ({ expect }) => {
     const run = await apply({});
 
     const status = await run.outcome();
     expect(status).toMatchObject({ state: 'succeeded', result: { revision: 2, changed: true, counts: {} } });
     expect(statesOf(status)).toEqual(['check done', 'configuration done', 'workloads done', 'record done']);
     expect(run.calls.map(({ name }) => name)).toEqual(['prepareApply', 'applyAtOnce', 'releaseLeases']);
-    expect(run.inputs('applyAtOnce')[0].audit.entries).toMatchObject([{ action: 'apply', by: 'alice' }]);
+    expect(run.inputs('prepareApply')[0].entry).toMatchObject({ action: 'apply', by: 'alice' });
+    expect(run.inputs('applyAtOnce')[0].audit).toBeUndefined();
+  });
+
+  test('has that activity write the Events of a workload that exists', async ({ expect }) => {
+    const run = await apply({ changes });
+    await run.outcome();
+    expect(run.inputs('applyAtOnce')[0].audit.entries).toEqual([run.inputs('prepareApply')[0].entry]);
   });
 
   test.for([
@@ -45,7 +53,7 @@ describe.concurrent('a small release', () => {
   });
 
   test('goes on step by step from where the activity stopped', async ({ expect }) => {
-    const run = await apply({}, { applyAtOnce: got(['configuration'], { deferred: 1, isRecorded: false }) });
+    const run = await apply({ changes }, { applyAtOnce: got(['configuration'], { deferred: 1, isRecorded: false }) });
     await run.outcome();
     expect(run.order().slice(2, -1)).toEqual(['applyStage workloads', 'applyStage resources', 'finishRelease']);
     expect(run.inputs('recordAudit')[0].entries).toMatchObject([{ action: 'apply' }]);
@@ -90,7 +98,7 @@ describe.concurrent('a small release', () => {
 
   test('stops for a pause in its Lease, and is audited meanwhile', async ({ expect }) => {
     const applyAtOnce = inTurn(stoppedBy({ paused: 'paused' }), got(['configuration', 'workloads'], { warnings: [] }));
-    const run = await apply({}, { applyAtOnce });
+    const run = await apply({ changes }, { applyAtOnce });
     await run.untilIdle('paused');
     expect(run.inputs('recordAudit')[0].entries[0]).toMatchObject({ action: 'apply' });
 
