@@ -1,9 +1,14 @@
 import { execFileSync } from 'node:child_process';
-import { rmSync, symlinkSync } from 'node:fs';
+import { once } from 'node:events';
+import { chmodSync, mkdtempSync, rmSync, symlinkSync } from 'node:fs';
+import { createServer, type Socket } from 'node:net';
 import { join } from 'node:path';
-import { afterAll, expect, test } from 'vitest';
-import { canHandOver } from '../../../src/cli/thin/hand-over.js';
+import { text } from 'node:stream/consumers';
+import { afterAll, afterEach, expect, onTestFinished, test, vi } from 'vitest';
+import { canHandOver, handOver } from '../../../src/cli/thin/hand-over.js';
+import { processIdentity } from '../../../src/cli/thin/protocol.js';
 import { beforeReading, ownProcessChannel } from '../../../src/runtime/own-process.js';
+import * as builds from '../../../src/tools/build.js';
 import { makeScratch, writeFile } from '../../support/scratch.js';
 
 test.each([
@@ -53,4 +58,61 @@ test('a file that is not the same for every process sends the command back', () 
   });
 
   expect(sentBack).toEqual(special);
+});
+
+afterEach(() => void vi.useRealTimers().unstubAllEnvs().restoreAllMocks());
+
+const useBuild = (id: string) => vi.spyOn(builds, 'build').mockReturnValue({ version: '1.0.0', id });
+
+/** Listens where the CLI looks for the command server, and leaves each answer to the test. */
+async function standInServer() {
+  const home = mkdtempSync(join(scratch, 'home-'));
+  const path = join(home, 'commands.sock');
+  vi.stubEnv('PAWL_HOME', home);
+  useBuild('one');
+  const server = createServer().listen(path);
+  onTestFinished(() => void server.close());
+  await once(server, 'listening');
+  chmodSync(path, 0o700);
+  return { home, path, server };
+}
+
+test.for([
+  ['a private socket gets', 0o700, 0o700, 7],
+  ['a socket that others can open does not get', 0o700, 0o770, undefined],
+  ['a socket in a folder that others can write does not get', 0o770, 0o700, undefined],
+] as const)('%s the command', async ([, homeMode, socketMode, exitCode]) => {
+  const { home, path, server } = await standInServer();
+  server.on('connection', (socket) => socket.resume().end('{"accepted":true}\n{"exit":7}\n'));
+  chmodSync(home, homeMode);
+  chmodSync(path, socketMode);
+  expect(await handOver(['list'])).toBe(exitCode);
+});
+
+test('a frozen server is sent nothing, and the CLI runs the command itself', async () => {
+  const { server } = await standInServer();
+  vi.useFakeTimers({ toFake: ['setTimeout', 'clearTimeout'] });
+  const exitCode = handOver(['rollback', 'db']);
+  const [socket] = (await once(server, 'connection')) as [Socket];
+  expect(vi.getTimerCount()).toBe(1);
+  vi.runAllTimers();
+  expect([await exitCode, await text(socket)]).toEqual([undefined, '']);
+});
+
+test('a home whose path is too long for a socket has no command server', () => {
+  vi.stubEnv('PAWL_HOME', `/${'a'.repeat(89)}`);
+  expect(canHandOver(['list'], {})).toBe(false);
+});
+
+test('another build or start-up variable is another identity, and another kubeconfig is not', () => {
+  useBuild('one');
+  const identity = processIdentity();
+  const changesIdentity = (name: string) => {
+    vi.unstubAllEnvs().stubEnv(name, 'other');
+    return processIdentity() !== identity;
+  };
+  const atStartup = ['NODE_EXTRA_CA_CERTS', 'NODE_TLS_REJECT_UNAUTHORIZED', 'SSL_CERT_FILE', 'LANG'];
+  expect([...atStartup, 'KUBECONFIG'].filter(changesIdentity)).toEqual(atStartup);
+  useBuild('two');
+  expect(processIdentity()).not.toBe(identity);
 });

@@ -7,6 +7,7 @@ import {
   type Env,
   type Fixtures,
   getObject,
+  kubectl,
   listObjects,
   output,
   pawl,
@@ -24,7 +25,7 @@ import { spawnOnTerminal } from '../../support/terminal.js';
 /** A background engine of the test's own, whose helm notes which process ran it, and waits while `hold` exists. */
 function engine({ scratch, defer }: Pick<Fixtures, 'scratch' | 'defer'>) {
   const [log, hold] = [join(scratch, 'renders'), join(scratch, 'hold')];
-  const script = `#!/bin/sh\necho "$PPID \${MARK:-none}" >> "$LOG"\nwhile [ -e "$HOLD" ]; do sleep 0.1; done\nexec "$REAL" "$@"\n`;
+  const script = `#!/bin/sh\necho $$ > "$LOG.pid"\necho "$PPID \${MARK:-none}" >> "$LOG"\nwhile [ -e "$HOLD" ]; do sleep 0.1; done\nexec "$REAL" "$@"\n`;
   const helm = writeFile(scratch, 'bin/helm', script);
   chmodSync(helm, 0o755);
   const home = join(scratch, 'home');
@@ -40,8 +41,11 @@ function engine({ scratch, defer }: Pick<Fixtures, 'scratch' | 'defer'>) {
       'apiVersion: v1\nkind: ConfigMap\nmetadata: {name: {{ .Release.Name }}}\ndata: {text: {{ .Values.text | quote }}}\n',
   });
   const up = async (): Promise<number> => (await local('up')).commandServer.pid;
-  return { env, home, hold, chart, local, up, renders };
+  const lastHelm = () => Number(readFileSync(`${log}.pid`, 'utf8'));
+  return { env, home, hold, chart, local, up, renders, lastHelm };
 }
+
+const untilGone = (pid: number) => until(() => !identify(pid), { what: `process ${pid} to end`, timeoutMs: 30_000 });
 
 test.concurrent(
   'a command runs in the command server with its own folder, variables and input',
@@ -73,13 +77,26 @@ test.concurrent(
     await output('sh', ['-c', 'echo "text: piped" | "$@"', 'sh', ...stack.command], stack);
     expect([await stored(), identify(server)]).toEqual(['piped', undefined]);
 
-    await up();
+    const failing = await up();
     const wrong = ['apply', 'app', chart, '-n', namespace, '--set', 'text', '-o', 'json'];
     const [served, own] = [
       await pawl(wrong, { env }),
       await pawl(wrong, { env: { ...env, PAWL_COMMAND_SERVER: 'false' } }),
     ];
     expect(served).toMatchObject({ code: 2, stdout: own.stdout, stderr: own.stderr });
+    await untilGone(failing);
+
+    // Node reads this variable only as it starts.
+    const unlike = await up();
+    const elsewhere = await pawl(['plan', 'app', chart, '-n', namespace], { env: { ...env, TZ: 'Pacific/Apia' } });
+    expect([elsewhere.code, renders().at(-1) === `${unlike} none`]).toEqual([0, false]);
+    await untilGone(unlike);
+
+    // A helper may have wanted the terminal, so a chart that cannot be had is tried again by the CLI.
+    const handsBack = await up();
+    expect((await pawl(['plan', 'app', 'unknown/chart', '-n', namespace], { env })).code).toBe(2);
+    const lastTwo = renders().slice(-2);
+    expect(lastTwo.map((line) => line === `${handsBack} none`)).toEqual([true, false]);
 
     // A server that others can reach gets no command, and so no credentials.
     const exposed = await up();
@@ -87,14 +104,21 @@ test.concurrent(
     expect((await apply('four')).code).toBe(0);
     expect(renders().at(-1)).not.toBe(`${exposed} none`);
     rmSync(join(home, 'commands.sock'));
-    await until(() => !identify(exposed));
+    await untilGone(exposed);
+
+    // What one command has read from the cluster is not kept for the next.
+    await up();
+    const diff = () => pawl(['diff', 'app', '1', '2', '-n', namespace], { env });
+    expect((await diff()).code).toBe(0);
+    await kubectl(['delete', 'secrets', '--selector=pawl.dev/store=blob'], { namespace });
+    expect((await diff()).stderr).toContain('it has been deleted');
   },
 );
 
 test.concurrent(
   'a served command ends with its CLI, detaches on Ctrl-C, and outlives `local down`',
   async ({ namespace, scratch, defer, expect }) => {
-    const { env, hold, chart, local, up, renders } = engine({ scratch, defer });
+    const { env, hold, chart, local, up, renders, lastHelm } = engine({ scratch, defer });
     const args = (...more: string[]) => ['apply', 'app', chart, '-n', namespace, ...more];
     const held = async (server: number) => {
       writeFile(scratch, 'hold', '');
@@ -106,10 +130,13 @@ test.concurrent(
 
     const first = await up();
     const killed = await held(first);
-    // A busy server holds no other command up.
-    await pawlOk(['list', '-n', namespace], { env });
+    const helm = lastHelm();
+    // A busy server neither runs another command nor holds it up.
+    await pawlOk(['plan', 'app', chart, '-n', namespace], { env: { ...env, HOLD: undefined } });
+    expect(renders().at(-1)).not.toBe(`${first} none`);
     await killed.kill();
-    await until(() => !identify(first));
+    await untilGone(first);
+    await untilGone(helm);
 
     const second = await up();
     const orphan = await held(second);

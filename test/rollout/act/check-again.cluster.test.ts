@@ -66,7 +66,12 @@ test('an old decision drains, stops and asks no pod, and a leader is asked three
     plan: { ...plan, targets: plan.targets.map((target) => ({ ...target, rules: { ...target.rules, ...rules } })) },
   });
 
+  // A Prometheus gate that has stopped passing since the decision.
+  const unreadable = { prometheus: { service: `${namespace}/absent`, query: 'errors', atMost: 1 } };
   const drain = await next();
+  const held = withRules(drain, { gates: [unreadable] }).plan;
+  await activities.runPodHooks(activity, { plan: held, hook: 'beforePod', pods: podsOf(drain) });
+  expect(newEvents()).toEqual([]);
   elect('db-1');
   await runHook(drain);
   expect([drain.pod, newEvents()]).toEqual(['db-1', []]);
@@ -78,11 +83,16 @@ test('an old decision drains, stops and asks no pod, and a leader is asked three
   elect('db-1');
   // The step is still right, but the gates were not watched for stableFor just before it.
   expect(await activities.stopPod(activity, withRules(await next(), { stableFor: '1s' }))).toBe(false);
+  // With no drain to read it for, a Prometheus gate is read again for the stop.
+  const undrained = withRules(await next(), { gates: [unreadable], beforePod: undefined });
+  const { generation } = (await release.live(set)).metadata;
+  expect(await activities.stopPod(activity, undrained)).toBe(false);
+  expect(await activities.stopBatch(activity, undrained)).toBe(0);
+  expect((await release.live(set)).metadata.generation).toBe(generation);
   expect(await stop(await next())).toBe(true);
   await runHook(await next());
   expect(newEvents()).toEqual(['db-0 drain', 'db-0 undrain']);
 
-  const unreadable = { prometheus: { service: `${namespace}/absent`, query: 'errors', atMost: 1 } };
   for (const rules of [{ stableFor: '1s' }, { gates: [unreadable] }]) {
     expect(await activities.handOver(activity, withRules(await next(), rules))).toEqual({ asked: false });
   }
