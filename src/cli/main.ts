@@ -14,6 +14,8 @@ async function runHere(args: string[], isServable: boolean): Promise<void> {
   const { Invocation } = await import('./invocation.js');
   const invocation = new Invocation();
   for (const signal of ['SIGINT', 'SIGTERM'] as const) process.on(signal, () => invocation.interrupt(signal) && exit());
+  // By default it would end the process without the exit handlers, which remove a render's copy of the values.
+  process.on('SIGHUP', () => process.exit(129));
   process.on('uncaughtException', (error) => {
     invocation.fail(error);
     exit();

@@ -109,6 +109,8 @@ class CommandServer {
     ownProcessChannel.unsubscribe(handBack);
     process.off('uncaughtException', crash);
     end(socket, { exit });
+    // A CLI that is suspended reads nothing, and output that waits for it would count as work that is left over.
+    if (socket.writableLength > 0) await new Promise((done) => socket.once('finish', done));
     this.current = undefined;
     this.settled = this.settle(invocation, undo);
   }

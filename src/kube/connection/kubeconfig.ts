@@ -2,6 +2,7 @@ import { existsSync, readFileSync, statSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { delimiter, dirname, join, resolve } from 'node:path';
 import * as z from 'zod';
+import { beforeReading } from '../../runtime/own-process.js';
 import { PawlError } from '../../spec/errors.js';
 import { closest, parse } from '../../spec/parse.js';
 import { decodeText, parseYaml } from '../../spec/yaml.js';
@@ -197,6 +198,7 @@ const readProblems: Partial<Record<string, string>> = {
 };
 
 export function readNamedFile(path: string): Buffer {
+  if (existsSync(path)) beforeReading(path);
   try {
     return readFileSync(path);
   } catch (error) {

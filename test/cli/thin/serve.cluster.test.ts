@@ -1,5 +1,5 @@
 import { once } from 'node:events';
-import { chmodSync, existsSync, readFileSync, rmSync, statSync } from 'node:fs';
+import { chmodSync, existsSync, readdirSync, readFileSync, rmSync, statSync } from 'node:fs';
 import { basename, delimiter, dirname, join } from 'node:path';
 import { onPath } from '../../../src/tools/find.js';
 import { identify } from '../../../src/tools/processes.js';
@@ -169,5 +169,45 @@ test.concurrent(
     await until(async () => (await pawl(['approve', 'app', '-n', namespace], { env })).code === 0);
     expect((await follower.done).code).toBe(0);
     await until(() => !identify(fourth));
+  },
+);
+
+test.concurrent(
+  'a suspended CLI gets all its output, and a hang-up leaves no values behind',
+  async ({ namespace, scratch, defer, expect }) => {
+    const { env, hold, local, up, renders, lastHelm } = engine({ scratch, defer });
+    const chart = writeChart(scratch, {
+      'templates/map.yaml':
+        'apiVersion: v1\nkind: ConfigMap\nmetadata: {name: app}\ndata: {text: {{ repeat 900000 "x" }}}\n',
+    });
+    const held = async (more: Env = {}) => {
+      const before = renders().length;
+      writeFile(scratch, 'hold', '');
+      const command = spawnPawl(['plan', 'app', chart, '-n', namespace, '-o', 'json'], { env: { ...env, ...more } });
+      defer(command.kill);
+      await until(() => renders().length > before);
+      return command;
+    };
+
+    const server = await up();
+    const suspended = await held();
+    suspended.signal('SIGSTOP');
+    rmSync(hold);
+    await untilGone(lastHelm());
+    // Nothing shows that a server has stayed, so this waits for as long as one would take to leave.
+    await until(() => !identify(server), { timeoutMs: 5000 }).catch(() => undefined);
+    suspended.signal('SIGCONT');
+    const outcome = await suspended.done;
+    expect([outcome.code, outcome.stdout.length > 900_000]).toEqual([0, true]);
+    expect((await local('status')).commandServer.pid).toBe(server);
+
+    const TMPDIR = dirname(writeFile(scratch, 'tmp/other', ''));
+    const hungUp = await held({ TMPDIR, PAWL_COMMAND_SERVER: 'false' });
+    const helm = lastHelm();
+    hungUp.signal('SIGHUP');
+    await until(() => !hungUp.alive());
+    rmSync(hold);
+    await untilGone(helm);
+    expect([(await hungUp.done).code, readdirSync(TMPDIR)]).toEqual([129, ['other']]);
   },
 );
