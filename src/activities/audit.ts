@@ -35,11 +35,12 @@ export async function writeAudit(
   activity: ActivityContext,
   { subject, entries, outcome }: AuditRequest,
 ): Promise<void> {
-  const { revision, workloads } = subject;
+  const { revisions, workloads } = subject;
   const write = async (): Promise<void> => {
     if (entries.length === 0) return;
-    if (revision) return recordOnRevision(await activity.connect(revision), revision, entries);
-    await concurrently(workloads, async (set) => recordOnStatefulSet(await activity.connect(set), set, entries));
+    if (revisions)
+      await concurrently(revisions, async (one) => recordOnRevision(await activity.connect(one), one, entries));
+    else await concurrently(workloads, async (set) => recordOnStatefulSet(await activity.connect(set), set, entries));
   };
   const events = concurrently(workloads, async (workload) =>
     recordEvents(await activity.connect(workload), workload, entries, outcome),

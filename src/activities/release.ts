@@ -32,6 +32,8 @@ import type { ApplyInput, RollbackInput } from '../spec/release.js';
 import { sharingLists } from '../stack/shared-reads.js';
 import { type AuditRequest, writeAudit } from './audit.js';
 
+export type { Review } from '../release/plan/review.js';
+
 /** The release that an activity works on, and the workflow that holds its lock. */
 export interface ReleaseScope extends ClusterRef {
   namespace: string;

@@ -63,5 +63,7 @@ export async function planWithDraft(session: Session, request: ApplyRequest): Pr
   const { draftOptionsForApply, draftRelease } = await import('../release/revision/draft.js');
   const { planRelease } = await import('../release/plan/plan.js');
   const draft = await draftRelease(kube, { ...draftOptionsForApply(past, input, source, digest), rendered: render });
-  return { plan: await planRelease(kube, draft, input), draft };
+  const plan = await planRelease(kube, draft, input);
+  await (await import('../release/apply/await-gates.js')).checkPlannedGates(kube, draft, input.wait);
+  return { plan, draft };
 }

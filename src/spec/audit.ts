@@ -77,9 +77,9 @@ export interface Workload extends ClusterRef {
   isNew?: true;
 }
 
-/** Entries go to the revision, or else to each of the workloads. The workloads always get Events. */
+/** Entries go to the revisions, or else to each of the workloads. The workloads always get Events. */
 export interface AuditSubject {
-  revision?: ClusterRef & { namespace: string; release: string; revision: number };
+  revisions?: (ClusterRef & { namespace: string; release: string; revision: number })[];
   workloads: Workload[];
 }
 

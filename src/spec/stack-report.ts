@@ -64,6 +64,8 @@ export interface StagePlan {
     /** Where the whole `Plan` is, for the approver. */
     sealed?: Sealed;
   })[];
+  /** The `planBasis` of each of the stage's releases, in order. Empty for one that cannot be planned whole yet. */
+  bases?: string[];
 }
 
 /** Answers with the `StagePlan` that a stack last asked about. */

@@ -4,6 +4,7 @@ import { describeRef, type LiveObject, type ObjectRef, type Pod, type StatefulSe
 import { containerStatusesOf } from '../kube/status/pod-state.js';
 import { readiness } from '../kube/status/readiness.js';
 import { groupKind, isStatefulSet } from '../release/identity.js';
+import { workloadKinds } from '../release/pod-config/references.js';
 import type { Revision } from '../release/revision/revision.js';
 import { readQueryGates } from '../rollout/gates/prometheus.js';
 import { checkGates, type GateCheck } from '../rollout/observe/check-gates.js';
@@ -17,8 +18,6 @@ import type { Reading } from '../spec/status.js';
 import { onFailureOfRelease, type Problem } from './judge-soak.js';
 
 type Seen = Pick<Problem, 'kind' | 'message'>;
-
-const workloadKinds = ['StatefulSet.apps', 'Deployment.apps', 'DaemonSet.apps'];
 
 /** Reads a deployed revision's gates and workloads once. No problem means that it is healthy. */
 export async function readHealth(

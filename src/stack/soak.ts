@@ -11,6 +11,7 @@ import { formatDuration, toMs } from '../spec/duration.js';
 import { PawlError } from '../spec/errors.js';
 import type { ClusterRef } from '../spec/fields.js';
 import { withRollbackOnFailure } from '../spec/policy-layers.js';
+import { watchForDrift } from './find-drift.js';
 import { type Finding, onFailureOfRelease, soakVerdict, type SoakVerdict } from './judge-soak.js';
 import { readHealth } from './read-health.js';
 
@@ -42,6 +43,7 @@ export type SoakOutcome =
 interface Watched extends SoakedRevision {
   kube: Kube;
   stored: Revision;
+  findDrift(): Promise<string | undefined>;
 }
 
 const [minIntervalMs, maxIntervalMs] = [1000, 10_000];
@@ -58,7 +60,8 @@ export async function soakStage(activity: ActivityContext, request: SoakRequest)
     const stored = await loadRevision(kube, revision);
     assertSignedIfRequired(activity.limits, stored);
     const rollout = revision.atomic ? withRollbackOnFailure(stored.options.rollout) : stored.options.rollout;
-    return { ...revision, kube, stored: { ...stored, options: { ...stored.options, rollout } } };
+    const findDrift = await watchForDrift(kube, stored);
+    return { ...revision, kube, findDrift, stored: { ...stored, options: { ...stored.options, rollout } } };
   });
   if (releases.every(({ stored }) => hasSoaked(stored, duration))) return { kind: 'passed-before' };
 
@@ -86,16 +89,22 @@ export async function soakStage(activity: ActivityContext, request: SoakRequest)
 async function read(activity: ActivityContext, release: Watched, since: number): Promise<Finding[]> {
   const { kube, stored, label } = release;
   await assertStillDeployed(kube, release);
+  const drift = await release.findDrift();
+  if (drift) throw changedByOthers(release, drift);
   const problems = await readHealth(activity, release, stored, since);
   return problems.map((problem) => ({ ...problem, label }));
 }
 
 /** A soak of something else says nothing about what the next stage will get, and nothing may be taken back then. */
-async function assertStillDeployed(kube: Kube, { label, namespace, release, revision }: SoakedRevision): Promise<void> {
+async function assertStillDeployed(kube: Kube, soaked: SoakedRevision): Promise<void> {
+  const { namespace, release, revision } = soaked;
   const latest = (await listRevisions(kube, { namespace, release })).at(-1);
   if (latest?.revision === revision && latest.state === 'deployed') return;
-  const now = latest ? `revision ${latest.revision} is ${latest.state}` : 'it has been deleted';
-  throw new PawlError(
+  throw changedByOthers(soaked, latest ? `revision ${latest.revision} is ${latest.state}` : 'it has been deleted');
+}
+
+function changedByOthers({ label, revision }: SoakedRevision, now: string): PawlError {
+  return new PawlError(
     'refused',
     `${label}: somebody else changed the release, whose revision ${revision} was to soak: ${now}`,
   );

@@ -1,6 +1,6 @@
 import { digest } from '../kube/json.js';
 import { readHelmRelease } from '../release/ownership/helm-release.js';
-import { planId } from '../release/plan/plan-id.js';
+import { planBasis, planId } from '../release/plan/plan-id.js';
 import { draftRelease } from '../release/revision/draft.js';
 import { readHistory } from '../release/revision/history.js';
 import { draftOptionsFor } from '../release/revision/record.js';
@@ -76,5 +76,6 @@ export async function planStage(activity: ActivityContext, request: StagePlanReq
     await write(kube, namespace);
     return { ...change, sealed: { ...sealed, namespace } };
   });
-  return { id, changes };
+  const bases = planned.map(({ plan, unchecked }) => (plan && !unchecked ? planBasis(plan) : ''));
+  return { id, changes, bases };
 }

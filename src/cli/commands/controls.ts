@@ -29,7 +29,7 @@ export const controlCommands = controls.map((verb) => (cli: Cli): Command => {
   if (verb === 'resume' || verb === 'approve')
     base.option(
       '--ignore-windows',
-      'wait for no change window in the rest of this run; needs --reason (default: wait)',
+      'wait for no change window in the rest of this run or stage; needs --reason (default: wait)',
     );
   if (verb === 'approve') {
     base

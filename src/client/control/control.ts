@@ -52,7 +52,8 @@ export async function control(
   const plan = note.plan === noPlan ? undefined : note.plan;
   const recheck = plan && (await (await import('./pending-plans.js')).recheckOf(session, located, plan));
   const outcome = await route(session, { ...located, note }, verb);
-  const remarks = note.ignoreWindows ? ['it waits for no window in the rest of this run'] : [];
+  const scope = outcome.workflowId.startsWith(workflowIds.stack('')) ? 'stage' : 'run';
+  const remarks = note.ignoreWindows ? [`it waits for no window in the rest of this ${scope}`] : [];
   if (recheck && !(await recheck(outcome.workflowId)))
     remarks.push('it is still checking that the plan holds; see `pawl status`');
   return { ...outcome, message: [outcome.message, ...remarks].join('; ') };

@@ -5,6 +5,7 @@ import { hasSoaked } from '../../release/revision/soak-mark.js';
 import type { StoredRender } from '../../release/store/content.js';
 import { type CheckedRelease, planReleases } from '../../stack/plan.js';
 import { allOrProblems } from '../../stack/problems.js';
+import { checkPolicy } from './check-policy.js';
 import type { ReadRelease, ReadStack, ReadStage } from './read.js';
 
 export interface CheckedStage extends ReadStage {
@@ -41,10 +42,12 @@ async function checkStage({ settings, releases }: ReadStage, { signal, brief }: 
     releases.map((release) => ({ ...release, apply: release.input, draft: (kube) => draftOf(release, kube) })),
     { brief },
   );
-  const { soak } = settings;
+  const { soak, windows } = settings;
+  const checked = releases.map((release, index) => ({ ...release, ...found[index], rendered: renders.get(release) }));
+  await allOrProblems(checked.map((release) => checkPolicy(release, windows)));
   return {
     settings,
-    releases: releases.map((release, index) => ({ ...release, ...found[index], rendered: renders.get(release) })),
+    releases: checked,
     needsSoak: !!soak && !found.every(({ draft }) => draft?.unchanged && hasSoaked(draft.latest!, soak)),
   };
 }

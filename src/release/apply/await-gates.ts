@@ -5,7 +5,9 @@ import { formatDuration, toMs } from '../../spec/duration.js';
 import { PawlError } from '../../spec/errors.js';
 import type { Policy } from '../../spec/policy.js';
 import { type QueryGate, queryGatesOf } from '../../spec/query-gates.js';
+import { isStatefulSet } from '../identity.js';
 import type { ReleaseLock } from '../lock.js';
+import type { Draft } from '../revision/draft.js';
 import { describeRelease } from '../store/heads.js';
 
 export interface GateOptions {
@@ -15,13 +17,21 @@ export interface GateOptions {
   gateTimeout?: string;
 }
 
+interface GateCheckOptions {
+  wait?: boolean;
+  undoing: boolean;
+  hasStatefulSets: boolean;
+  /** The caller's credentials are not the worker's, and need not reach Prometheus. */
+  isPlan?: boolean;
+}
+
 const intervalMs = 1000;
 
 /** Refuses a release whose `prometheus` gates could never pass, or would not be read. */
 export async function checkReleaseGates(
   kube: Kube,
   policy: Policy | undefined,
-  { wait, undoing, hasStatefulSets }: { wait?: boolean; undoing: boolean; hasStatefulSets: boolean },
+  { wait, undoing, hasStatefulSets, isPlan }: GateCheckOptions,
 ): Promise<void> {
   const layers = [policy, ...Object.values(policy?.statefulSets ?? {})];
   const gates = layers.flatMap((rules) => queryGatesOf(rules, { undoing }));
@@ -32,7 +42,12 @@ export async function checkReleaseGates(
       `policy: the prometheus gates would apply to nothing: ${why}\n  Leave out --wait=false.`,
     );
   }
-  await checkQueryGates(kube, gates);
+  await checkQueryGates(kube, gates, { mayBeForbidden: isPlan });
+}
+
+export function checkPlannedGates(kube: Kube, { options, render }: Draft, wait: boolean | undefined): Promise<void> {
+  const hasStatefulSets = render.objects.some(isStatefulSet);
+  return checkReleaseGates(kube, options.rollout, { wait, undoing: false, hasStatefulSets, isPlan: true });
 }
 
 /** Waits until a release's `prometheus` gates have passed for `stableFor`. A retry starts that time again. */

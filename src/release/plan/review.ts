@@ -3,7 +3,7 @@ import { wasDeployed } from '../revision/history.js';
 import { listRevisions, loadRender } from '../store/index.js';
 import { pendingPlanMark } from './pending-plan.js';
 import { planRelease } from './plan.js';
-import { planId } from './plan-id.js';
+import { planBasis, planId } from './plan-id.js';
 
 export interface ReviewOptions {
   adopt?: boolean;
@@ -14,10 +14,17 @@ export interface ReviewOptions {
   warnings: string[];
   /** The ID of the plan that has been approved. */
   approved?: string;
+  /** Or the `planBasis` of what a stage's approval has shown. */
+  approvedBasis?: string;
+}
+
+export interface Review {
+  id: string;
+  hasApprovedBasis?: boolean;
 }
 
 /** Plans the locked revision against the cluster as it is now, and stores the plan unless it is the approved one. */
-export async function reviewRevision(lock: ReleaseLock, options: ReviewOptions): Promise<{ id: string }> {
+export async function reviewRevision(lock: ReleaseLock, options: ReviewOptions): Promise<Review> {
   const { kube, ref, holder } = lock;
   const revision = await loadLockedRevision(lock);
   const [render, heads] = await Promise.all([loadRender(kube, revision), listRevisions(kube, ref)]);
@@ -29,7 +36,9 @@ export async function reviewRevision(lock: ReleaseLock, options: ReviewOptions):
   const plan = await planRelease(kube, draft, options);
   plan.warnings = [...new Set(plan.warnings)];
   const id = planId(plan, revision.renderDigest ?? revision.content.render);
-  const marks = pendingPlanMark({ runId: holder.runId, id, plan: id === options.approved ? undefined : plan });
+  const hasApprovedBasis = planBasis(plan) === options.approvedBasis;
+  const isApproved = hasApprovedBasis || id === options.approved;
+  const marks = pendingPlanMark({ runId: holder.runId, id, plan: isApproved ? undefined : plan });
   await amendRevision(lock, { marks, basis: revision });
-  return { id };
+  return { id, hasApprovedBasis };
 }

@@ -46,10 +46,10 @@ export function readQueryGates(kube: Kube, gates: QueryGate[]): Promise<Reading[
 }
 
 /** Refuses a gate that waiting cannot fix. Prometheus itself may be down, or part of the release. */
-export async function checkQueryGates(kube: Kube, gates: QueryGate[]): Promise<void> {
+export async function checkQueryGates(kube: Kube, gates: QueryGate[], { mayBeForbidden = false } = {}): Promise<void> {
   for (const gate of gates) {
     await query(kube, gate, gate.query).catch((error: unknown) => {
-      if (!(error instanceof PawlError) || isForbidden(error) || error.kind === 'input')
+      if (!(error instanceof PawlError) || (isForbidden(error) ? !mayBeForbidden : error.kind === 'input'))
         throw within(`policy: gate ${describeQueryGate(gate)}`, error);
     });
   }

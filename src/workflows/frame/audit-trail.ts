@@ -5,7 +5,7 @@ import { type LeaseContext, stoppedByLease } from '../../spec/lease.js';
 import { schedule } from './activities.js';
 import { failureOf } from './failures.js';
 import { isNewRun } from './lease-sync.js';
-import { auditEntry, isReleaseRollout, signalParent } from './parent-and-child.js';
+import { auditEntry, isReleaseRollout, isStack, signalParent } from './parent-and-child.js';
 
 interface AuditHost {
   leases(): LeaseContext | undefined;
@@ -77,6 +77,8 @@ export class AuditTrail {
       if (workflowInfo().memo?.mandate) this.enqueue(() => signalParent(auditEntry, entry));
       return;
     }
+    // A stack's approvals and overrides go with its mandate, to the releases that they are for.
+    if (isStack() && (entry.action === 'approve' || entry.action === 'ignore-windows')) return;
     this.unwritten = [...this.unwritten.slice(1 - maxUnwritten), entry];
     if (this.subject) this.enqueue(() => this.write());
   }

@@ -37,6 +37,12 @@ export function startChildWorkflow({
   });
 }
 
+type Wait = Omit<ChildReport, 'workflowId' | 'state'>;
+
+function waitOf({ summary, waitingFor, planId, windowOpensAt }: Child): Wait {
+  return { waitingFor: waitingFor && (isStack() ? `${summary}: ` : '') + waitingFor, planId, windowOpensAt };
+}
+
 /** A run's child workflows by ID, as they last reported themselves. */
 export class Children extends Map<string, Child> {
   started(): string[] {
@@ -57,12 +63,16 @@ export class Children extends Map<string, Child> {
   }
 
   /** The wait that the parent shows as its own. One for a person comes before one for a window. */
-  wait(): Omit<ChildReport, 'workflowId' | 'state'> {
+  wait(): Wait {
     const all = [...this.values()];
     const child = all.find(({ state }) => state !== 'running') ?? all.find(({ windowOpensAt }) => windowOpensAt);
-    if (!child) return {};
-    const waitingFor = child.waitingFor && (isStack() ? `${child.summary}: ` : '') + child.waitingFor;
-    return { waitingFor, planId: child.planId, windowOpensAt: child.windowOpensAt };
+    return child ? waitOf(child) : {};
+  }
+
+  /** A stack's releases may each wait with a plan of their own. */
+  plansWaiting(): Wait[] {
+    const waiting = isStack() ? [...this.values()] : [];
+    return waiting.filter(({ state, planId }) => state === 'awaiting-approval' && planId).map(waitOf);
   }
 
   /** Notes what a control will do to the children that it is meant for, and returns those. */

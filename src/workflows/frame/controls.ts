@@ -83,8 +83,11 @@ export class Controls {
     return this.pendingApproval || this.children.anyIn('awaiting-approval') ? 'awaiting-approval' : 'running';
   }
 
-  planId(): string | undefined {
-    return this.pendingApproval ? this.pendingApproval.planId : this.children.wait().planId;
+  /** Of several plans that wait, the one that is `wanted`, or else the first. */
+  planId(wanted?: string): string | undefined {
+    const { pendingApproval, children } = this;
+    if (pendingApproval) return pendingApproval.planId;
+    return (children.plansWaiting().find(({ planId }) => planId === wanted) ?? children.wait()).planId;
   }
 
   async untilAllowed(): Promise<void> {
@@ -207,7 +210,7 @@ export class Controls {
     const isEarly = fromParent && (this.pendingApproval || this.children.anyUnapproved());
     if (state !== 'awaiting-approval' && !isEarly)
       return state === 'paused' ? 'it is paused; resume it first' : 'it is not waiting for approval';
-    return whyOtherPlan(this.planId(), note.plan);
+    return whyOtherPlan(this.planId(note.plan), note.plan);
   }
 
   /** Returns once the control is recorded in the Leases, unless it came from there or from a parent. */

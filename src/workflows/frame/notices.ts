@@ -10,7 +10,7 @@ const { notices } = proxySinks<{ notices: { send(notice: Notice): void } }>();
 export class Notices {
   context?: string;
   private hasStarted = false;
-  private lastWait?: string;
+  private told = new Set<string>();
 
   constructor(private readonly mandate: Mandate) {}
 
@@ -20,11 +20,18 @@ export class Notices {
     this.hasStarted = true;
   }
 
-  changed({ state, title, waitingFor, planId, windowOpensAt }: Status): void {
-    const event = state === 'paused' || state === 'awaiting-approval' ? state : windowOpensAt && 'awaiting-window';
-    const wait = event && `${event} ${event === 'awaiting-window' ? windowOpensAt : waitingFor}`;
-    if (event && wait !== this.lastWait) this.send({ event, title, text: waitingFor && briefly(waitingFor), planId });
-    this.lastWait = wait;
+  /** Tells of each wait once. A run has several if its children do. */
+  changed(statuses: Status[]): void {
+    const told = new Set<string>();
+    for (const { state, title, waitingFor, planId, windowOpensAt } of statuses) {
+      const event = state === 'paused' || state === 'awaiting-approval' ? state : windowOpensAt && 'awaiting-window';
+      if (!event) continue;
+      const wait = `${event} ${event === 'awaiting-window' ? windowOpensAt : waitingFor}`;
+      if (!this.told.has(wait) && !told.has(wait))
+        this.send({ event, title, text: waitingFor && briefly(waitingFor), planId });
+      told.add(wait);
+    }
+    this.told = told;
   }
 
   /** Even a child says so, because its parent hears of it only when it is over. */

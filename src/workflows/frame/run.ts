@@ -81,7 +81,7 @@ export class Run<Result = unknown> {
       accept: (control, note, fromParent) =>
         this.notes.accept(control, note, {
           fromParent,
-          planId: this.controls.planId(),
+          planId: this.controls.planId(note.plan),
           isOwn: !!this.controls.pendingApproval,
         }),
       untilRecorded: () => (this.audit.isIdle() ? undefined : this.audit.untilWritten()),
@@ -158,6 +158,11 @@ export class Run<Result = unknown> {
     this.audit.begin(record.subject, first, isCarried);
   }
 
+  /** Moves the record to another subject. */
+  recordOn(subject: AuditSubject): void {
+    this.audit.begin(subject, []);
+  }
+
   /** An entry for the record, in the name of whoever started the run. */
   entry(action: AuditAction, detail?: string): AuditEntry {
     return this.audit.entry(action, { by: this.mandate.by }, detail);
@@ -167,7 +172,8 @@ export class Run<Result = unknown> {
 
   /** From here on the run goes back to what was deployed, and so waits for no approval and no window. */
   undoing(): void {
-    Object.assign(this.mandate, { undoing: true, approved: true, ignoresWindows: true, waivers: undefined });
+    Object.assign(this.mandate, { undoing: true, approved: true, ignoresWindows: true });
+    Object.assign(this.mandate, { approvedBasis: undefined, waivers: undefined });
   }
 
   /** Tells people that a failure is being rolled back. */
@@ -373,7 +379,8 @@ export class Run<Result = unknown> {
   private publish(): void {
     const status = this.status();
     this.reporter.publish(status, this.children.progress() ?? { steps: [], waitingFor: this.ownWait() });
-    this.notices.changed(status);
+    const others = status.state === 'awaiting-approval' ? this.children.plansWaiting() : [];
+    this.notices.changed([status, ...others.map((wait) => ({ ...status, ...wait }))]);
   }
 }
 

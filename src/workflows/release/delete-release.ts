@@ -1,4 +1,4 @@
-import { deletionApproval } from '../../spec/audit.js';
+import { type AuditSubject, deletionApproval } from '../../spec/audit.js';
 import { type DeleteResult, describeCounts } from '../../spec/changes.js';
 import { parse } from '../../spec/parse.js';
 import { type DeleteInput, deleteInputSchema } from '../../spec/release.js';
@@ -27,8 +27,8 @@ export async function remove(run: Run, input: DeleteInput, undoes?: number): Pro
       runActivity('Lock the release and find its objects', 'beginDeletion', options),
     );
     const scope = { ...options, revision };
-    const subject = {
-      revision: { context: input.context, cluster: input.cluster, namespace, release, revision },
+    const subject: AuditSubject = {
+      revisions: [{ context: input.context, cluster: input.cluster, namespace, release, revision }],
       workloads: [],
     };
     // The removal of a failed install is part of a run that has begun.

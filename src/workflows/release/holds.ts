@@ -1,5 +1,7 @@
+import type { Review } from '../../activities/release.js';
 import type { AuditAction, AuditEntry, Workload } from '../../spec/audit.js';
-import { type ApplyPlan, describeCounts } from '../../spec/changes.js';
+import { type ApplyPlan, type Change, describeCounts } from '../../spec/changes.js';
+import type { ClusterRef } from '../../spec/fields.js';
 import { requiresApproval } from '../../spec/policy-layers.js';
 import { type Schedule, scheduleOf } from '../../spec/windows.js';
 import { runActivity } from '../frame/activities.js';
@@ -9,6 +11,16 @@ import { type ReleaseRequest, scopeOf } from './steps.js';
 
 const workloadKinds = ['Deployment', 'StatefulSet', 'DaemonSet', 'CronJob'];
 const maxWorkloads = 20;
+
+/** Those that get Events. */
+export function changedWorkloads({ context, cluster }: ClusterRef, changes: Change[] = []): Workload[] {
+  return changes
+    .filter(({ action, kind }) => (action === 'created' || action === 'configured') && workloadKinds.includes(kind))
+    .slice(0, maxWorkloads)
+    .map(({ action, apiVersion, kind, namespace = '', name }) => {
+      return { context, cluster, apiVersion, kind, namespace, name, isNew: action === 'created' || undefined };
+    });
+}
 
 /**
  * Tells people of a revision that has something to write, and records who asked for it. `stored` is that entry, if the
@@ -24,21 +36,8 @@ export function beginRevision(
   if (!plan.isLocked) return;
   const { context, cluster, namespace, release } = request;
   const { revision, chart, counts } = plan;
-  const workloads = plan.changes
-    .filter(({ action, kind }) => (action === 'created' || action === 'configured') && workloadKinds.includes(kind))
-    .map(({ action, apiVersion, kind, namespace = '', name }): Workload => ({
-      context,
-      cluster,
-      apiVersion,
-      kind,
-      namespace,
-      name,
-      isNew: action === 'created' || undefined,
-    }));
-  const subject = {
-    revision: { context, cluster, namespace, release, revision },
-    workloads: workloads.slice(0, maxWorkloads),
-  };
+  const workloads = changedWorkloads(request, plan.changes);
+  const subject = { revisions: [{ context, cluster, namespace, release, revision }], workloads };
   const isCarried = !isHeld(run, plan) && appliesAtOnce(run, plan);
   // Only its Events are left to write, and a workload that does not exist yet gets none.
   const isWritten = isCarried && workloads.every(({ isNew }) => isNew);
@@ -54,6 +53,7 @@ export function isHeld(run: Run, plan: ApplyPlan): boolean {
 }
 
 function needsApproval(run: Run, { rollout, keptHolds }: ApplyPlan): boolean {
+  if (run.mandate.approvedBasis) return true;
   return !run.mandate.approved && (requiresApproval(rollout) || !!keptHolds?.requireApproval);
 }
 
@@ -80,10 +80,12 @@ export async function hold<Plan extends ApplyPlan & { from?: number }>(
   for (;;) {
     const { revision, warnings, from: rollbackTo } = plan;
     const input = { ...scopeOf(request), adopt, allowRecreate, hooks, revision, warnings, rollbackTo, approved };
-    const review = (): Promise<{ id: string }> => runActivity('Store the plan for approval', 'reviewRevision', input);
-    const id = asks ? (await run.pausable(review)).id : undefined;
-    if (id !== approved) {
-      const again = approved ? 'the cluster has changed since the last approval, so a new ' : '';
+    const approvedBasis = approved ? undefined : run.mandate.approvedBasis;
+    const review = (): Promise<Review> =>
+      runActivity('Store the plan for approval', 'reviewRevision', { ...input, approvedBasis });
+    const { id, hasApprovedBasis }: Partial<Review> = asks ? await run.pausable(review) : {};
+    if (id !== approved && !hasApprovedBasis) {
+      const again = (approved ?? approvedBasis) ? 'the cluster has changed since the last approval, so a new ' : '';
       const what = `revision ${revision} (${describeCounts(plan.counts)})`;
       const question = `${again}approval of ${what}, plan ${id}; read it with \`pawl status\`, and give it with \`pawl approve\``;
       await run.step(

@@ -31,7 +31,10 @@ export async function holdStage(stack: StackRun, stage: Stage): Promise<void> {
     }
     markApproval('done', `plan ${approved}`);
     const shown = plan.changes.filter(({ isProvisional }) => !isProvisional).map(({ label }) => label);
-    for (const entry of stage.releases) entry.isUnseen = !shown.includes(entry.label);
+    for (const [index, entry] of stage.releases.entries()) {
+      entry.isUnseen = !shown.includes(entry.label);
+      if (stage.requireApproval) entry.approvedBasis = plan.bases?.[index] || undefined;
+    }
     if (!(await run.windows.untilOpen(undefined))) return;
   }
 }
@@ -39,7 +42,7 @@ export async function holdStage(stack: StackRun, stage: Stage): Promise<void> {
 function question({ name }: Stage, { id, changes }: StagePlan, isAgain: boolean): string {
   const more = changes.length > maxChangesShown ? [`and ${changes.length - maxChangesShown} more`] : [];
   const again = isAgain ? 'the cluster has changed since the last approval, so a new ' : '';
-  const what = `${name ? `stage ${name}` : 'the stack'}, plan ${id}`;
+  const what = `${name ? `stage ${name}` : 'the stack'}${changes.length > 1 ? ` (${changes.length} releases change)` : ''}, plan ${id}`;
   return [
     `${again}approval of ${what}; read it with \`pawl status\`, and give it with \`pawl approve\``,
     ...changes.slice(0, maxChangesShown).map(({ label, summary }) => `${label}: ${summary}`),

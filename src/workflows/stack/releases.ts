@@ -5,6 +5,8 @@ import { runGraph } from '../../spec/needs.js';
 import type { ApplyInput, RollbackInput } from '../../spec/release.js';
 import { needsOf, stackDefaults } from '../../spec/stack.js';
 import { failureOf, statusOf } from '../frame/failures.js';
+import { changedWorkloads } from '../release/holds.js';
+import { recordOnStage } from './record.js';
 import { type Entry, mark, type StackRun, type Stage, warn } from './state.js';
 
 export interface ChildOutcome {
@@ -17,7 +19,8 @@ export interface ChildOutcome {
 const maxListed = 5;
 
 /** Applies each release as soon as what it needs has succeeded. Throws once all that can run have ended. */
-export async function applyReleases(stack: StackRun, { releases, soak }: Stage): Promise<void> {
+export async function applyReleases(stack: StackRun, stage: Stage): Promise<void> {
+  const { releases, soak } = stage;
   const failures: PawlError[] = [];
   const failed = new Set<string>();
   const options = {
@@ -35,6 +38,8 @@ export async function applyReleases(stack: StackRun, { releases, soak }: Stage):
     const { revision, chart, changed, counts, rolledBackTo } = result ?? {};
     Object.assign(outcome, { revision, chart, changed, counts, rolledBackTo });
     outcome.outcome = !failure ? 'succeeded' : rolledBackTo ? 'rolled-back' : 'failed';
+    entry.workloads = changedWorkloads(apply, result?.changes);
+    recordOnStage(stack, stage);
     if (failure) failed.add(apply.release);
     return !failure;
   });
@@ -59,7 +64,9 @@ export async function runRelease(
     hasStarted = true;
     if (type === 'applyRelease') entry.outcome.outcome = 'running';
     mark(stack, step, 'running', undefined, workflowId);
-    const memo = { summary: `${run.title}: ${step}`, mandate: entry.isUnseen ? { approved: false } : {} };
+    const approvedBasis = type === 'applyRelease' ? entry.approvedBasis : undefined;
+    const mandate = { approvedBasis, ...(entry.isUnseen && { approved: false }) };
+    const memo = { summary: `${run.title}: ${step}`, mandate };
     const { result, warnings } = await run.child<ReleaseResult>(type, workflowId, step, input, memo);
     warn(stack, entry, warnings);
     mark(stack, step, 'done', describe(result!));
@@ -71,7 +78,8 @@ export async function runRelease(
     const { result, warnings } = statusOf<ReleaseResult>(error) ?? {};
     warn(stack, entry, warnings);
     mark(stack, step, 'failed', result?.rolledBackTo ? `back on revision ${result.rolledBackTo}` : undefined);
-    const message = `${step}: ${failure.message.replaceAll('\n', '\n  ')}`;
+    const text = failure.message.replaceAll('\n', '\n  ');
+    const message = text.startsWith(`${step}: `) ? text : `${step}: ${text}`;
     return { hasStarted, result, failure: new PawlError(failure.kind, message) };
   }
 }

@@ -4,6 +4,7 @@ import { runGraph } from '../../spec/needs.js';
 import { rollbackOptionsOf } from '../../spec/release.js';
 import { needsOf, stackDefaults } from '../../spec/stack.js';
 import { runActivity } from '../frame/activities.js';
+import { recordOnStage } from './record.js';
 import { listed, runRelease } from './releases.js';
 import { type Entry, mark, soakStep, type StackRun, type Stage } from './state.js';
 
@@ -19,6 +20,7 @@ export async function soak(stack: StackRun, stage: Stage, duration: string): Pro
     },
   );
   const tolerance = stage.soakTolerance ?? stackDefaults.soakTolerance;
+  recordOnStage(stack, stage, true);
   for (;;) {
     const outcome = await run.abortable(() => {
       mark(stack, step, 'running', duration);
@@ -26,8 +28,10 @@ export async function soak(stack: StackRun, stage: Stage, duration: string): Pro
     });
     if (outcome.kind === 'passed')
       await run.pausable(() => runActivity('Record the soak on each revision', 'recordSoak', { revisions, duration }));
-    if (outcome.kind !== 'failed')
+    if (outcome.kind !== 'failed') {
+      recordOnStage(stack, stage);
       return mark(stack, step, 'done', outcome.kind === 'passed' ? duration : `${duration}, in an earlier run`);
+    }
 
     mark(stack, step, 'failed');
     const message = `the soak failed: ${outcome.reason}`;

@@ -1,7 +1,9 @@
 import { sleep, workflowInfo } from '@temporalio/workflow';
+import type { Workload } from '../../spec/audit.js';
 import { labelOf, type StackInput, type StackRelease, type StageInput } from '../../spec/stack.js';
 import { approvalStepOf, type StackOutcome, type StackResult } from '../../spec/stack-report.js';
 import type { StepStatus } from '../../spec/status.js';
+import type { Mandate } from '../frame/mandate.js';
 import type { Run } from '../frame/run.js';
 
 /** One release in one cluster of one stage. Its label is the name of its step. */
@@ -10,6 +12,9 @@ export interface Entry extends StackRelease {
   outcome: StackOutcome;
   /** The stage's plan did not show all that it may do, so that approval does not stand for its own policy's. */
   isUnseen?: boolean;
+  approvedBasis?: Mandate['approvedBasis'];
+  /** Those that its run has changed. */
+  workloads?: Workload[];
 }
 
 export interface Stage extends Omit<StageInput, 'releases'> {

@@ -153,6 +153,33 @@ describe.concurrent('stages', () => {
     expect(run.inputs('applyStage').map(nameOf)).toEqual(['one/db', 'one/api']);
   });
 
+  test('releases that wait together are each announced, and each plan can be approved first', async ({ expect }) => {
+    const run = await stack('db api', [{}], {
+      prepareApply: applyPlan({ rollout: { requireApproval: true } }),
+      reviewRevision: ({ release }) => ({ id: release }),
+    });
+    const announced = () => run.notices().flatMap(({ planId }) => planId ?? []);
+    await until(() => announced().length === 2);
+
+    await run.update('approve', undefined, { plan: 'api' });
+    await until(async () => stepsOf(await run.status()).api === 'done');
+    expect(run.inputs('applyStage').map(nameOf)).toEqual(['main/api']);
+    await run.update('approve', undefined, { plan: 'db' });
+    expect([(await run.outcome()).state, announced().sort()]).toEqual(['succeeded', ['api', 'db']]);
+  });
+
+  test("an abort while a stage waits is recorded on the last stage's revisions", async ({ expect }) => {
+    const run = await stack('api', [{ name: 'staging' }, { name: 'production', requireApproval: true }]);
+    await run.untilIdle('awaiting-approval');
+    await run.update('abort', undefined, { by: 'bob', reason: 'not today' });
+    await run.outcome();
+
+    expect(run.inputs('recordAudit').at(-1)).toMatchObject({
+      subject: { revisions: [{ context: 'staging', release: 'api', revision: 2 }] },
+      entries: [{ action: 'abort', by: 'bob', reason: 'not today' }],
+    });
+  });
+
   test('a stage waits for its window before any release starts, and is then planned again', async ({ expect }) => {
     const windows = [{ days: ['Sat' as const], from: '02:00', to: '05:00', timeZone: 'UTC' }];
     const findNextWindow = inTurn(() => ({ opensAt: Date.now() + 1000, localTime: 'soon' }), undefined);
