@@ -41,7 +41,7 @@ function describeWait(waiting: GrowingClaim[], what: string): string | undefined
 /**
  * Grows a StatefulSet's claims, those of a scale-down included, and marks the pods whose file systems need a restart.
  * It runs before the remake, so the old claim templates show the next run that this is still to do. Returns how many
- * pods are marked.
+ * pods have yet to mount a grown volume.
  */
 export async function growClaims(lock: ReleaseLock, { remake }: { remake: Remake }): Promise<number> {
   const { activity, kube, timeoutMs } = lock;
@@ -58,9 +58,14 @@ export async function growClaims(lock: ReleaseLock, { remake }: { remake: Remake
     return describeWait(waiting, 'the volumes of');
   });
 
+  const stuck = (): GrowingClaim[] => claims.filter(({ state, mountedBy }) => state !== 'grown' && mountedBy);
+  // A reset may repeat this step after the remake, and so after the marks. A pod with none is then a replacement that is
+  // still starting, and must not restart again (guarantee "a crash loses nothing").
+  const live = await kube.get(setRef(remake), { metadataOnly: true });
+  if (live?.metadata.uid !== remake.uid) return new Set(stuck().map(({ pod }) => pod)).size;
+
   // Drivers that can grow a mounted file system report the same condition, until the kubelet has done it.
   const graceMs = remake.restartsPods ? 0 : Math.min(onlineResizeMs, timeoutMs / 2);
-  const stuck = (): GrowingClaim[] => claims.filter(({ state, mountedBy }) => state !== 'grown' && mountedBy);
   await poll(lock, 'file systems', async () => {
     claims = await readClaims(lock, remake);
     const waitedMs = activity.chargeTime('file systems');

@@ -1,5 +1,6 @@
 import { startEngine } from '../../lease/rig.js';
 import { deletePods, helm3Path, images, kubectl, output, spawnPawl, until } from '../../support/index.js';
+import { reset } from '../../support/reset.js';
 import { startResizer } from '../../support/resizer.js';
 import { claim, object, statefulSet, test } from '../fixtures.js';
 import { podsIn } from '../pods.js';
@@ -199,3 +200,38 @@ test.concurrent('an upgrade that takes over from Helm may remake', async ({ rele
   expect((await release.live(set(''))).spec.podManagementPolicy).toBe('OrderedReady');
   expect((await release.remove()).counts.pruned).toBe(1);
 });
+
+test.concurrent(
+  'a reset to before the growth does not restart a replacement that has yet to mount its volume',
+  async ({ release, namespace, temporal, sandbox, defer, expect }) => {
+    await startResizer({ sandbox, namespace, defer });
+    const chart = (size: string) => {
+      const set: any = db(size, 'expandable-on-restart');
+      const { spec } = set.spec.template;
+      const command = ['sh', '-c', 'while [ -e /data/hold ]; do sleep 0.2; done'];
+      spec.initContainers = [{ ...spec.containers[0], name: 'hold', command, readinessProbe: undefined }];
+      return [set];
+    };
+    const pod = () => release.live({ apiVersion: 'v1', kind: 'Pod', metadata: { name: 'db-0' } });
+    await release.apply(chart('1Mi'));
+    await kubectl(['exec', 'db-0', '--', 'touch', '/data/hold'], { namespace });
+    const upgrade = await release.start(chart('2Mi'));
+    const held = await until(async () => {
+      const now = await pod();
+      return now?.status.initContainerStatuses?.[0].state.running && now;
+    });
+    const scheduled = async (name: string) => {
+      const { events } = await temporal.workflow.getHandle(upgrade.workflowId).fetchHistory();
+      return events!
+        .map((one) => one.activityTaskScheduledEventAttributes)
+        .find((one) => one?.activityType?.name === name);
+    };
+
+    await reset(upgrade.workflowId, Number((await scheduled('growClaims'))!.workflowTaskCompletedEventId));
+    await until(() => scheduled('remakeStatefulSet'));
+    await kubectl(['exec', 'db-0', '-c', 'hold', '--', 'rm', '/data/hold'], { namespace }).catch(() => undefined);
+    await upgrade.result();
+
+    expect(uid(await pod())).toBe(uid(held));
+  },
+);
