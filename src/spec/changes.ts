@@ -210,9 +210,10 @@ export interface Plan {
   counts: Counts;
   /**
    * `stops` names the pods of a workload that would be pruned or recreated. They stop together. `costs` says what else
-   * the change involves, such as a volume that grows.
+   * the change involves, such as a volume that grows. `liveVersion` is the resourceVersion of a Secret that changes, whose
+   * masked fields would not show that it has been written since.
    */
-  changes: (Change & { fields: FieldChange[]; stops?: string[]; costs?: string[] })[];
+  changes: (Change & { fields: FieldChange[]; stops?: string[]; costs?: string[]; liveVersion?: string })[];
   /** In the order in which they would run. */
   hooks: { phase: HookPhase; kind: string; name: string }[];
   /** In roll order. `restarts` has the pods in the order in which they would stop, and `starts` the added pods. */

@@ -64,7 +64,7 @@ export interface StagePlan {
     /** Where the whole `Plan` is, for the approver. */
     sealed?: Sealed;
   })[];
-  /** The `planBasis` of each of the stage's releases, in order. Empty for one that cannot be planned whole yet. */
+  /** The `planBasis` of each of the stage's releases, in order. Empty for one that cannot be planned yet. */
   bases?: string[];
 }
 

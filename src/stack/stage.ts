@@ -76,6 +76,6 @@ export async function planStage(activity: ActivityContext, request: StagePlanReq
     await write(kube, namespace);
     return { ...change, sealed: { ...sealed, namespace } };
   });
-  const bases = planned.map(({ plan, unchecked }) => (plan && !unchecked ? planBasis(plan) : ''));
+  const bases = planned.map(({ plan }) => (plan ? planBasis(plan) : ''));
   return { id, changes, bases };
 }

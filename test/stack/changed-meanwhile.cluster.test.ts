@@ -17,17 +17,27 @@ test.concurrent(
   async ({ namespace, scratch, defer, expect }) => {
     const { client, chartOf, patch } = rig({ namespace, scratch, defer });
     const web = deployment('web', { replicas: 0 }, { envFrom: [{ configMapRef: { name: 'settings' } }] });
-    const releases = [{ name: 'app', chart: chartOf(settings('settings', { MODE: 'new' }), web) }];
+    const releases = [{ name: 'app', chart: chartOf(settings('settings', { MODE: 'new', CERT: '' }), web) }];
     const soaking = async () => {
-      const handle = await client.applyStack({ name: namespace, releases, stages: [{ name: 'trial', soak: '29s' }] });
+      const handle = await client.applyStack({ name: namespace, releases, stages: [{ name: 'trial', soak: '2m' }] });
       await until(async () => (await handle.status()).waitingFor?.includes('to stay healthy'));
       return handle;
+    };
+
+    const untilReadAgain = async (handle: Awaited<ReturnType<typeof soaking>>) => {
+      for (let reading = 0; reading < 2; reading++) {
+        const { waitingFor } = await handle.status();
+        await until(async () => {
+          const now = await handle.status();
+          return now.state !== 'running' || now.waitingFor !== waitingFor;
+        });
+      }
+      expect((await handle.status()).state).toBe('running');
     };
 
     const first = await soaking();
     await first.pause({ reason: 'a look' });
     await first.resume();
-    await kubectl(['rollout', 'restart', 'deployment/web'], { namespace });
     await patch('configmap/settings', { data: { MODE: 'old' } });
     expect((await first.finished()).error?.message).toMatch(/somebody else changed.*ConfigMap \S+settings has other/);
     const revisions = await client.history({ release: 'app' });
@@ -35,7 +45,13 @@ test.concurrent(
     expect((await listObjects('events', { namespace })).map(({ reason }) => reason)).toContain('RolloutFailed');
 
     const second = await soaking();
-    await kubectl(['set', 'image', 'deployment/web', '*=older'], { namespace });
+    await kubectl(['rollout', 'restart', 'deployment/web'], { namespace });
+    await patch('configmap/settings', { data: { CERT: 'filled' } });
+    await untilReadAgain(second);
+    await kubectl(['annotate', 'configmap/settings', 'pawl.dev/drift=ignore'], { namespace });
+    await patch('configmap/settings', { data: { MODE: 'old' } });
+    await untilReadAgain(second);
+    await kubectl(['set', 'env', 'deployment/web', 'LEGACY=on'], { namespace });
     expect((await second.finished()).error?.message).toMatch(/somebody else changed.*Deployment \S+web has other pods/);
   },
 );

@@ -15,16 +15,29 @@ export function planId({ namespace, release, changes, hooks, rollouts }: Plan, c
   return digest([namespace, release, content, stable, hooks, pods]).slice(0, 12);
 }
 
+/** Beyond this many objects, a basis is one digest of them all, so that it stays small in a workflow's history. */
+const maxBasisObjects = 200;
+
 /**
- * A digest of what a plan overwrites or deletes. Unlike `planId`, it stays the same between a stage's plan and the
- * release's turn, whatever the releases that it needs have created by then.
+ * What a plan overwrites or deletes, as a digest for each object. Unlike `planId`, it leaves out what is only added, which
+ * the releases that this one needs may have done by its turn.
  */
-export function planBasis({ revision, changes }: Plan): string {
-  // Several releases may bring the same CRD, and only the first creates it.
-  const own = changes.filter(({ action, kind }) => action !== 'created' || kind !== 'CustomResourceDefinition');
-  const touched = own.map(({ action, apiVersion, kind, namespace, name, fields }) => [
-    [action, apiVersion, kind, namespace, name],
-    fields.flatMap(({ path, before }) => (before === undefined ? [] : [[path, before]])),
-  ]);
-  return digest([revision, touched.map((one) => digest(one)).sort()]).slice(0, 12);
+export function planBasis(plan: Plan): string {
+  const parts = overwritesOf(plan);
+  return parts.length > maxBasisObjects ? digest(parts) : parts.join(' ');
+}
+
+/** Whether the plan overwrites and deletes nothing but what the plan with this basis did. */
+export function isWithinBasis(plan: Plan, basis: string): boolean {
+  const [parts, shown] = [overwritesOf(plan), new Set(basis.split(' '))];
+  return basis === digest(parts) || parts.every((part) => shown.has(part));
+}
+
+function overwritesOf({ revision, changes }: Plan): string[] {
+  const objects = changes.flatMap(({ action, apiVersion, kind, namespace, name, fields, liveVersion }) => {
+    const lost = fields.flatMap(({ path, before }) => (before === undefined ? [] : [[path, before]]));
+    if (action !== 'pruned' && lost.length === 0) return [];
+    return [digest([action, apiVersion, kind, namespace, name, lost, liveVersion]).slice(0, 10)];
+  });
+  return [`revision-${revision}`, ...objects.sort()];
 }

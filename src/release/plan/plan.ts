@@ -101,7 +101,14 @@ export async function planRelease(
           (cost) => cost !== undefined,
         );
         const fields = after ? diffFields(before, after, hide) : [];
-        return { ...change, fields, stops: stops.get(key), ...(costs.length > 0 && { costs }) };
+        const liveVersion = change.kind === 'Secret' && fields.length > 0 && before?.metadata.resourceVersion;
+        return {
+          ...change,
+          fields,
+          stops: stops.get(key),
+          ...(costs.length > 0 && { costs }),
+          ...(liveVersion && { liveVersion }),
+        };
       }),
     hooks: found.hooks.map(({ phase, hook: { ref } }) => ({ phase, kind: ref.kind, name: ref.name })),
     rollouts: inPlanOrder([...predicted.values()], rollback).flatMap(({ desired, rollout, action }) => {

@@ -3,7 +3,7 @@ import { wasDeployed } from '../revision/history.js';
 import { listRevisions, loadRender } from '../store/index.js';
 import { pendingPlanMark } from './pending-plan.js';
 import { planRelease } from './plan.js';
-import { planBasis, planId } from './plan-id.js';
+import { isWithinBasis, planId } from './plan-id.js';
 
 export interface ReviewOptions {
   adopt?: boolean;
@@ -36,7 +36,7 @@ export async function reviewRevision(lock: ReleaseLock, options: ReviewOptions):
   const plan = await planRelease(kube, draft, options);
   plan.warnings = [...new Set(plan.warnings)];
   const id = planId(plan, revision.renderDigest ?? revision.content.render);
-  const hasApprovedBasis = planBasis(plan) === options.approvedBasis;
+  const hasApprovedBasis = !!options.approvedBasis && isWithinBasis(plan, options.approvedBasis);
   const isApproved = hasApprovedBasis || id === options.approved;
   const marks = pendingPlanMark({ runId: holder.runId, id, plan: isApproved ? undefined : plan });
   await amendRevision(lock, { marks, basis: revision });

@@ -10,7 +10,7 @@ export interface Mandate {
   by?: string;
   /** Its changes need no further approval under `requireApproval`. */
   approved?: boolean;
-  /** A stage's approval holds only while the release's plan has this `planBasis`. */
+  /** A stage's approval holds only while the release's plan is within this `planBasis`. */
   approvedBasis?: string;
   ignoresWindows?: boolean;
   /** The approval and the override behind those two, which each child puts on its own record. */

@@ -49,11 +49,11 @@ export function beginRevision(
 }
 
 export function isHeld(run: Run, plan: ApplyPlan): boolean {
-  return plan.isLocked && (needsApproval(run, plan) || run.windows.apply(windowsOf(plan)) || !!plan.keptHolds);
+  const asks = needsApproval(run, plan) || !!run.mandate.approvedBasis;
+  return plan.isLocked && (asks || run.windows.apply(windowsOf(plan)) || !!plan.keptHolds);
 }
 
 function needsApproval(run: Run, { rollout, keptHolds }: ApplyPlan): boolean {
-  if (run.mandate.approvedBasis) return true;
   return !run.mandate.approved && (requiresApproval(rollout) || !!keptHolds?.requireApproval);
 }
 
@@ -72,7 +72,8 @@ export async function hold<Plan extends ApplyPlan & { from?: number }>(
   check: () => Promise<Plan>,
 ): Promise<Plan> {
   const { adopt, allowRecreate, hooks } = request;
-  const asks = needsApproval(run, first);
+  const needsOwn = needsApproval(run, first);
+  const asks = needsOwn || !!run.mandate.approvedBasis;
   const windows = windowsOf(first);
   run.mandate.keptWindows = first.keptHolds?.statefulSets;
   let plan = first;
@@ -80,7 +81,7 @@ export async function hold<Plan extends ApplyPlan & { from?: number }>(
   for (;;) {
     const { revision, warnings, from: rollbackTo } = plan;
     const input = { ...scopeOf(request), adopt, allowRecreate, hooks, revision, warnings, rollbackTo, approved };
-    const approvedBasis = approved ? undefined : run.mandate.approvedBasis;
+    const approvedBasis = needsOwn || approved ? undefined : run.mandate.approvedBasis;
     const review = (): Promise<Review> =>
       runActivity('Store the plan for approval', 'reviewRevision', { ...input, approvedBasis });
     const { id, hasApprovedBasis }: Partial<Review> = asks ? await run.pausable(review) : {};
