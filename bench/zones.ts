@@ -71,7 +71,7 @@ async function install(chart: string, apply: Apply) {
 
 type Release = Awaited<ReturnType<typeof install>>;
 
-/** Installs `count` releases for `work`, and removes their pods before anything else is timed. */
+/** Installs `count` releases for `work`, and deletes them afterwards, since every pod on the node slows the kubelet. */
 async function withReleases<T>(count: number, chart: string, apply: Apply, work: (all: Release[]) => Promise<T>) {
   const all = await Promise.all(Array.from({ length: count }, () => install(chart, apply)));
   try {
