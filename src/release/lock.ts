@@ -1,7 +1,6 @@
-import { auditWith } from '../audit/revision.js';
 import type { Kube } from '../kube/kube.js';
 import type { ActivityContext, LockHolder } from '../runtime/activity-context.js';
-import type { AuditEntry } from '../spec/audit.js';
+import { type AuditEntry, maxRevisionEntries, withEntries } from '../spec/audit.js';
 import { PawlError, transient } from '../spec/errors.js';
 import { byKey } from './identity.js';
 import type { InventoryEntry, Revision, RevisionRef } from './revision/revision.js';
@@ -52,7 +51,7 @@ export function amendRevision(
     }
     const entries = byKey([...revision.inventory, ...put]);
     for (const key of drop) entries.delete(key);
-    const audit = entry && auditWith(revision, [entry]);
+    const audit = entry && withEntries(revision.audit, [entry], maxRevisionEntries);
     return { state, inventory: [...entries.values()], marks: { ...revision.marks, ...marks }, audit };
   });
 }

@@ -83,6 +83,9 @@ export interface AuditSubject {
   workloads: Workload[];
 }
 
+/** They are in the head's annotation, which every command lists. */
+export const maxRevisionEntries = 20;
+
 /** Over `max`, it drops the oldest pause or resume, or else the oldest entry but the first. */
 export function withEntries(known: AuditEntry[] = [], added: AuditEntry[], max: number): AuditEntry[] {
   const entries = [...new Map([...known, ...added].map((entry) => [entry.id, entry])).values()];

@@ -1,26 +1,13 @@
 import type { Review } from '../../activities/release.js';
-import type { AuditAction, AuditEntry, Workload } from '../../spec/audit.js';
-import { type ApplyPlan, type Change, describeCounts } from '../../spec/changes.js';
-import type { ClusterRef } from '../../spec/fields.js';
+import type { AuditAction, AuditEntry } from '../../spec/audit.js';
+import { type ApplyPlan, describeCounts } from '../../spec/changes.js';
 import { requiresApproval } from '../../spec/policy-layers.js';
 import { type Schedule, scheduleOf } from '../../spec/windows.js';
 import { runActivity } from '../frame/activities.js';
 import type { Run } from '../frame/run.js';
+import { changedWorkloads } from '../frame/workloads.js';
 import { appliesAtOnce } from './at-once.js';
 import { type ReleaseRequest, scopeOf } from './steps.js';
-
-const workloadKinds = ['Deployment', 'StatefulSet', 'DaemonSet', 'CronJob'];
-const maxWorkloads = 20;
-
-/** Those that get Events. */
-export function changedWorkloads({ context, cluster }: ClusterRef, changes: Change[] = []): Workload[] {
-  return changes
-    .filter(({ action, kind }) => (action === 'created' || action === 'configured') && workloadKinds.includes(kind))
-    .slice(0, maxWorkloads)
-    .map(({ action, apiVersion, kind, namespace = '', name }) => {
-      return { context, cluster, apiVersion, kind, namespace, name, isNew: action === 'created' || undefined };
-    });
-}
 
 /**
  * Tells people of a revision that has something to write, and records who asked for it. `stored` is that entry, if the

@@ -1,6 +1,7 @@
+import { maxWorkloads } from '../frame/workloads.js';
 import type { StackRun, Stage } from './state.js';
 
-const [maxRevisions, maxWorkloads] = [20, 20];
+const maxRevisions = 20;
 
 /**
  * A stack has no record of its own, and a control may come while none of its releases runs. So from now on its pauses,

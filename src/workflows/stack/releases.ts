@@ -5,7 +5,7 @@ import { runGraph } from '../../spec/needs.js';
 import type { ApplyInput, RollbackInput } from '../../spec/release.js';
 import { needsOf, stackDefaults } from '../../spec/stack.js';
 import { failureOf, statusOf } from '../frame/failures.js';
-import { changedWorkloads } from '../release/holds.js';
+import { changedWorkloads } from '../frame/workloads.js';
 import { recordOnStage } from './record.js';
 import { type Entry, mark, type StackRun, type Stage, warn } from './state.js';
 
