@@ -1,4 +1,5 @@
 import type { Kube } from '../kube/kube.js';
+import { withOverrides } from '../kube/override.js';
 import { storeManager } from '../spec/names.js';
 
 /**
@@ -34,5 +35,5 @@ export function guarded(kube: Kube, guard: Guard): Kube {
       return kube.http(pod, request);
     },
   };
-  return Object.assign(Object.create(kube) as Kube, overrides);
+  return withOverrides(kube, overrides);
 }

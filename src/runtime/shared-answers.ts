@@ -14,8 +14,8 @@ export class SharedAnswers {
    * another's failure, which may only mean that the other was cancelled.
    */
   async get<T>(question: string, ask: () => Promise<T>, notBefore: number): Promise<T> {
-    // A question may hold a whole manifest.
-    const key = hash('sha256', question);
+    // A question may hold a whole manifest. One that is shorter than a hash, and so equals none, is its own key.
+    const key = question.length < 64 ? question : hash('sha256', question);
     const known = this.answers.get(key);
     if (known && known.askedAt >= notBefore) return (known.answer as Promise<T>).catch(ask);
     const askedAt = performance.now();

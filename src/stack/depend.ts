@@ -1,6 +1,7 @@
 // What a release takes from the cluster, and so may take from a release that it needs.
 import type { Kube, Query } from '../kube/kube.js';
 import { groupOf, type KubeObject, type LiveObject, type ObjectRef } from '../kube/objects.js';
+import { withOverrides } from '../kube/override.js';
 import { definitionsIn, groupBy, groupKind } from '../release/identity.js';
 import { resourceIfUp } from '../release/plan/live-objects.js';
 import type { Draft } from '../release/revision/draft.js';
@@ -44,7 +45,7 @@ export function recordingLookups(kube: Kube): { kube: Kube; lookups: Lookup[] } 
       return items;
     },
   };
-  return { kube: Object.assign(Object.create(kube) as Kube, overrides), lookups };
+  return { kube: withOverrides(kube, overrides), lookups };
 }
 
 /**

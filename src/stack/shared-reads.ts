@@ -1,5 +1,6 @@
 import type { Kube } from '../kube/kube.js';
 import type { LiveObject, ObjectRef } from '../kube/objects.js';
+import { withOverrides } from '../kube/override.js';
 import { maxGetsByName } from '../release/plan/live-objects.js';
 import { type Ask, SharedAnswers } from '../runtime/shared-answers.js';
 import { PawlError } from '../spec/errors.js';
@@ -22,7 +23,7 @@ export class SharedReads {
       get: <T extends LiveObject>(ref: ObjectRef, options?: { metadataOnly?: boolean }) =>
         options?.metadataOnly ? (this.metadataOf(kube, ref) as Promise<T | undefined>) : kube.get<T>(ref, options),
     };
-    return Object.assign(Object.create(kube) as Kube, overrides);
+    return withOverrides(kube, overrides);
   }
 
   private async metadataOf(kube: Kube, ref: ObjectRef): Promise<LiveObject | undefined> {
@@ -52,7 +53,7 @@ export function sharingLists(kube: Kube, ask: Ask): Kube {
     const existing = options?.metadataOnly && ref.namespace ? await ask(question, names) : undefined;
     return existing?.has(ref.name) === false ? undefined : kube.get<T>(ref, options);
   }
-  return Object.assign(Object.create(kube) as Kube, { get });
+  return withOverrides(kube, { get });
 }
 
 /** Undefined unless it is the whole list, since only that proves an object absent. A role may allow get and not list. */

@@ -172,8 +172,13 @@ export class Run<Result = unknown> {
 
   /** From here on the run goes back to what was deployed, and so waits for no approval and no window. */
   undoing(): void {
-    Object.assign(this.mandate, { undoing: true, approved: true, ignoresWindows: true });
-    Object.assign(this.mandate, { approvedBasis: undefined, waivers: undefined });
+    Object.assign(this.mandate, {
+      undoing: true,
+      approved: true,
+      ignoresWindows: true,
+      approvedBasis: undefined,
+      waivers: undefined,
+    });
   }
 
   /** Tells people that a failure is being rolled back. */
