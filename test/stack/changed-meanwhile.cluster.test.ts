@@ -1,23 +1,19 @@
 // What other people do to a cluster while a stack waits, and what a stack refuses before it begins.
-import { connect, type StackFile } from '../../src/client/index.js';
-import { deployment, documents, settings, test } from '../release/fixtures.js';
-import { type Fixtures, getObject, kubectl, listObjects, until, writeChart } from '../support/index.js';
+import type { StackFile } from '../../src/client/index.js';
+import { deployment, settings, test } from '../release/fixtures.js';
+import { getObject, kubectl, listObjects, until } from '../support/index.js';
 import { startPrometheus } from '../support/prometheus.js';
+import { chartOf, clientOf } from './fixtures.js';
 
-function rig({ namespace, scratch, defer }: Pick<Fixtures, 'namespace' | 'scratch' | 'defer'>) {
-  const client = connect({ namespace });
-  defer(() => client.close());
-  const chartOf = (...objects: object[]) => writeChart(scratch, { 'templates/all.yaml': documents(objects) });
-  const patch = (name: string, change: object) => kubectl(['patch', name, '-p', JSON.stringify(change)], { namespace });
-  return { client, chartOf, patch };
-}
+const patch = (namespace: string, name: string, change: object) =>
+  kubectl(['patch', name, '-p', JSON.stringify(change)], { namespace });
 
 test.concurrent(
   'a soak is refused once the pods run something else, and the controls during it are on the record',
   async ({ namespace, scratch, defer, expect }) => {
-    const { client, chartOf, patch } = rig({ namespace, scratch, defer });
+    const client = clientOf(defer, { namespace });
     const web = deployment('web', { replicas: 0 }, { envFrom: [{ configMapRef: { name: 'settings' } }] });
-    const releases = [{ name: 'app', chart: chartOf(settings('settings', { MODE: 'new', CERT: '' }), web) }];
+    const releases = [{ name: 'app', chart: chartOf(scratch, settings('settings', { MODE: 'new', CERT: '' }), web) }];
     const soaking = async () => {
       const handle = await client.applyStack({ name: namespace, releases, stages: [{ name: 'trial', soak: '2m' }] });
       await until(async () => (await handle.status()).waitingFor?.includes('to stay healthy'));
@@ -38,7 +34,7 @@ test.concurrent(
     const first = await soaking();
     await first.pause({ reason: 'a look' });
     await first.resume();
-    await patch('configmap/settings', { data: { MODE: 'old' } });
+    await patch(namespace, 'configmap/settings', { data: { MODE: 'old' } });
     expect((await first.finished()).error?.message).toMatch(/somebody else changed.*ConfigMap \S+settings has other/);
     const revisions = await client.history({ release: 'app' });
     expect(revisions[0]!.audit).toMatchObject([{ action: 'apply' }, { reason: 'a look' }, { action: 'resume' }]);
@@ -46,10 +42,10 @@ test.concurrent(
 
     const second = await soaking();
     await kubectl(['rollout', 'restart', 'deployment/web'], { namespace });
-    await patch('configmap/settings', { data: { CERT: 'filled' } });
+    await patch(namespace, 'configmap/settings', { data: { CERT: 'filled' } });
     await untilReadAgain(second);
     await kubectl(['annotate', 'configmap/settings', 'pawl.dev/drift=ignore'], { namespace });
-    await patch('configmap/settings', { data: { MODE: 'old' } });
+    await patch(namespace, 'configmap/settings', { data: { MODE: 'old' } });
     await untilReadAgain(second);
     await kubectl(['set', 'env', 'deployment/web', 'LEGACY=on'], { namespace });
     expect((await second.finished()).error?.message).toMatch(/somebody else changed.*Deployment \S+web has other pods/);
@@ -59,8 +55,8 @@ test.concurrent(
 test.concurrent(
   "a stage's approval does not cover a release that has been changed by its turn",
   async ({ namespace, scratch, defer, expect }) => {
-    const { client, chartOf, patch } = rig({ namespace, scratch, defer });
-    const chart = chartOf(settings('{{ .Release.Name }}', { version: '{{ .Values.version }}' }));
+    const client = clientOf(defer, { namespace });
+    const chart = chartOf(scratch, settings('{{ .Release.Name }}', { version: '{{ .Values.version }}' }));
     const anotherDay = new Date(Date.now() + 86_400_000 * 2).toUTCString().slice(0, 3);
     const windows = [{ days: [anotherDay], from: '02:00', to: '03:00', timeZone: 'UTC' }];
     const stack = (version: string, first: object, requireApproval?: boolean): StackFile => ({
@@ -78,7 +74,7 @@ test.concurrent(
     await until(async () => (await handle.status()).state === 'awaiting-approval');
     await handle.approve();
     await until(async () => (await handle.status()).windowOpensAt);
-    await patch('configmap/second', { data: { version: 'hotfix' } });
+    await patch(namespace, 'configmap/second', { data: { version: 'hotfix' } });
     await handle.resume({ ignoreWindows: true, reason: 'a test' });
 
     const next = await until(async () => {
@@ -96,9 +92,9 @@ test.concurrent(
 test.concurrent(
   "a later stage's bad query, unread gate or impossible windows are refused before the first write",
   async ({ namespace, newNamespace, scratch, defer, expect }) => {
-    const { client, chartOf } = rig({ namespace, scratch, defer });
+    const client = clientOf(defer, { namespace });
     const [production] = await Promise.all([newNamespace(), startPrometheus(namespace)]);
-    const chart = chartOf(settings('app'));
+    const chart = chartOf(scratch, settings('app'));
     const gate = (query: string) => ({
       gates: [{ prometheus: { service: `${namespace}/prometheus`, query, atMost: 1 } }],
     });

@@ -1,14 +1,12 @@
 import { SharedAnswers } from '../../src/runtime/shared-answers.js';
 import { SharedReads, sharingLists } from '../../src/stack/shared-reads.js';
 import { connectKube } from '../release/direct.js';
-import { startFaultProxy } from '../support/fault-proxy.js';
-import { applyObjects, test } from '../support/index.js';
+import { test } from '../release/fixtures.js';
+import { applyObjects } from '../support/index.js';
 
 test.concurrent(
   'many reads of one kind share a list, unless it is forbidden or cut short',
-  async ({ namespace, defer, expect }) => {
-    const proxy = await startFaultProxy();
-    defer(proxy.close);
+  async ({ namespace, proxy, expect }) => {
     const kube = await connectKube(proxy.kubeconfig);
     const kind = { apiVersion: 'v1', kind: 'ConfigMap' };
     const names = [...'abcdefgh'];
@@ -36,9 +34,7 @@ test.concurrent(
 
 test.concurrent(
   'first installs that start together share a list, and a later one sees what has been created since',
-  async ({ namespace, defer, expect }) => {
-    const proxy = await startFaultProxy();
-    defer(proxy.close);
+  async ({ namespace, proxy, expect }) => {
     const [kube, answers] = [await connectKube(proxy.kubeconfig), new SharedAnswers()];
     const kind = { apiVersion: 'v1', kind: 'ConfigMap' };
     const begin = () => {

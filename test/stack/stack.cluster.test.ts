@@ -1,39 +1,19 @@
 import { randomBytes } from 'node:crypto';
-import { connect, type Pawl, type StackFile, type Status } from '../../src/client/index.js';
+import type { StackFile, Status } from '../../src/client/index.js';
 import { leaseName } from '../../src/lease/record.js';
 import { startEngine } from '../lease/rig.js';
-import {
-  deployment,
-  documents,
-  object,
-  secret,
-  settings,
-  statefulSet,
-  test,
-  widget,
-  widgets,
-} from '../release/fixtures.js';
+import { deployment, object, secret, settings, statefulSet, test, widget, widgets } from '../release/fixtures.js';
 import {
   connectTemporal,
   deleteNamespace,
-  type Fixtures,
   getObject,
   kubectl,
   listObjects,
   pawl,
   until,
-  writeChart,
   writeFile,
 } from '../support/index.js';
-
-const chartOf = (scratch: string, ...content: (object | string)[]) =>
-  writeChart(scratch, { 'templates/all.yaml': documents(content) });
-
-function clientOf(defer: Fixtures['defer'], options: Parameters<typeof connect>[0] = {}): Pawl {
-  const client = connect(options);
-  defer(() => client.close());
-  return client;
-}
+import { chartOf, clientOf } from './fixtures.js';
 
 const stepOf = ({ steps }: Status, name: string) => steps.find((step) => step.name === name);
 
