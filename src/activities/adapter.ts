@@ -106,6 +106,8 @@ class Attempt implements ActivityContext {
   private runningClock?: string;
   private chargedAt = performance.now();
   private lastHeartbeatAt = performance.now();
+  /** The SDK holds a heartbeat for less than a tick, and one that it holds when the process freezes is not sent. */
+  private lastSentAt = performance.now();
   private checkedAt = performance.now();
   private activeAt = performance.now();
   private isAsking = false;
@@ -206,11 +208,12 @@ class Attempt implements ActivityContext {
 
   /** If this process was frozen past the heartbeat timeout, Temporal has given the activity to another worker. */
   private hasTimedOut(): boolean {
-    return performance.now() - this.lastHeartbeatAt > this.timeoutMs;
+    return performance.now() - this.lastSentAt > this.timeoutMs;
   }
 
   private tick(): void {
     if (this.hasTimedOut()) return this.cancel();
+    this.lastSentAt = this.lastHeartbeatAt;
     const { schedule } = this;
     const now = performance.now();
     const isCheckDue = now - this.activeAt < writingForMs || now - this.checkedAt + tickMs > idleCheckMs;

@@ -16,8 +16,13 @@ export interface ServerRecord extends ProcessId {
 }
 
 const host = '127.0.0.1';
-/** By default the server hands out tasks only 20 times a second, and each step of a workflow takes two. */
-const tuning = ['history.transferProcessorMaxPollRPS=1000', 'system.enableActivityEagerExecution=true'];
+const tuning = [
+  // By default the server hands out tasks only 20 times a second, and each step of a workflow takes two.
+  'history.transferProcessorMaxPollRPS=1000',
+  'system.enableActivityEagerExecution=true',
+  // By default a timer or a retry takes up to a second longer, to allow for servers whose clocks differ. This is one server.
+  'history.timerProcessorMaxTimeShift="100ms"',
+];
 /** One machine needs no more. In a database that has had more, tasks could be left in those that nobody reads. */
 const onePartition = ['matching.numTaskqueueReadPartitions=1', 'matching.numTaskqueueWritePartitions=1'];
 

@@ -1,6 +1,7 @@
 import { asyncLocalStorage, type Context } from '@temporalio/activity';
 import { afterEach, beforeEach, expect, test, vi } from 'vitest';
 import { adapt, type Services } from '../../src/activities/adapter.js';
+import { tickMs } from '../../src/activities/heartbeat-schedule.js';
 import type { ActivityContext } from '../../src/runtime/activity-context.js';
 import { keepAliveMs, renewalTimeoutMs, sharedHeartbeatTimeoutMs } from '../../src/spec/heartbeat.js';
 import { defaultLeaseMs, renewIntervalMs } from '../../src/spec/lease.js';
@@ -84,15 +85,22 @@ test.each([
   expect(activity.signal.aborted).toBe(true);
 });
 
-test.each([4000, 30_000])('a worker that was frozen past a timeout of %i ms writes nothing', async (timeoutMs) => {
-  const { activity, beats } = waiting(timeoutMs);
+test.each([
+  { timeoutMs: 4000, frozenAfterMs: 0, lastSent: -2 },
+  { timeoutMs: 4000, frozenAfterMs: tickMs, lastSent: -1 },
+  { timeoutMs: 30_000, frozenAfterMs: 0, lastSent: -2 },
+  { timeoutMs: 30_000, frozenAfterMs: tickMs, lastSent: -1 },
+])('a frozen worker writes nothing past the timeout of the last heartbeat that left it: %o', async (row) => {
+  const { activity, beats } = waiting(row.timeoutMs);
   await vi.advanceTimersByTimeAsync(35_000);
-  const { at } = beats.at(-1)!;
+  for (const count = beats.length; beats.length === count;) await vi.advanceTimersToNextTimerAsync();
+  await vi.advanceTimersByTimeAsync(row.frozenAfterMs);
+  const { at } = beats.at(row.lastSent)!;
   const now = vi.spyOn(performance, 'now');
 
-  now.mockReturnValue(at + timeoutMs - 1);
+  now.mockReturnValue(at + row.timeoutMs - 1);
   expect(() => activity.assertActive()).not.toThrow();
-  now.mockReturnValue(at + timeoutMs + 1);
+  now.mockReturnValue(at + row.timeoutMs + 1);
   expect(() => activity.assertActive()).toThrow();
 });
 
