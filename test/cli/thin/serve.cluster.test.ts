@@ -1,5 +1,5 @@
 import { once } from 'node:events';
-import { chmodSync, existsSync, readdirSync, readFileSync, rmSync, statSync } from 'node:fs';
+import { chmodSync, existsSync, readdirSync, readFileSync, rmSync, statSync, symlinkSync } from 'node:fs';
 import { basename, delimiter, dirname, join } from 'node:path';
 import { onPath } from '../../../src/tools/find.js';
 import { identify } from '../../../src/tools/processes.js';
@@ -23,7 +23,7 @@ import { untilSaid } from '../../support/store.js';
 import { spawnOnTerminal } from '../../support/terminal.js';
 
 /** A background engine of the test's own, whose helm notes which process ran it, and waits while `hold` exists. */
-function engine({ scratch, defer }: Pick<Fixtures, 'scratch' | 'defer'>) {
+function engine({ scratch, defer }: Pick<Fixtures, 'scratch' | 'defer'>, more: Env = {}) {
   const [log, hold] = [join(scratch, 'renders'), join(scratch, 'hold')];
   const script = `#!/bin/sh\necho $$ > "$LOG.pid"\necho "$PPID \${MARK:-none}" >> "$LOG"\nwhile [ -e "$HOLD" ]; do sleep 0.1; done\nexec "$REAL" "$@"\n`;
   const helm = writeFile(scratch, 'bin/helm', script);
@@ -32,6 +32,7 @@ function engine({ scratch, defer }: Pick<Fixtures, 'scratch' | 'defer'>) {
   const env = {
     ...{ PAWL_HOME: home, TEMPORAL_ADDRESS: undefined, PAWL_TASK_QUEUE: undefined },
     ...{ PATH: dirname(helm) + delimiter + process.env.PATH, REAL: onPath('helm'), LOG: log, HOLD: hold },
+    ...more,
   };
   const local = async (verb: string) => (await pawlOk(['local', verb, '-o', 'json'], { env })).json();
   defer(() => local('down'));
@@ -209,5 +210,50 @@ test.concurrent(
     rmSync(hold);
     await untilGone(helm);
     expect([(await hungUp.done).code, readdirSync(TMPDIR)]).toEqual([129, ['other']]);
+  },
+);
+
+/** Makes a command misbehave at its first child process: it leaves a timer, or asks for its own process when told to. */
+const misbehaviour = `
+  const { channel, subscribe } = require('node:diagnostics_channel');
+  const { existsSync, rmSync } = require('node:fs');
+  subscribe('child_process', () => {
+    const { LEAVES_TIMER, ASKS_WHEN } = process.env;
+    if (LEAVES_TIMER) setTimeout(() => undefined, 60_000);
+    const ask = () => existsSync(ASKS_WHEN) && (channel('pawl:own-process').publish(), rmSync(ASKS_WHEN));
+    if (ASKS_WHEN) setInterval(ask, 50).unref();
+  });
+`;
+
+test.concurrent(
+  'the server keeps a command that has its workflow, hands back a kubeconfig on standard input, and leaves after a leak',
+  async ({ namespace, scratch, defer, expect }) => {
+    const NODE_OPTIONS = `--require ${writeFile(scratch, 'misbehave.cjs', misbehaviour)}`;
+    const { env, chart, up, renders } = engine({ scratch, defer }, { NODE_OPTIONS });
+    const release = ['app', chart, '-n', namespace];
+
+    const server = await up();
+    const policy = writeFile(scratch, 'policy.yaml', { requireApproval: true });
+    const ASKS_WHEN = join(scratch, 'ask');
+    const follower = spawnPawl(['apply', ...release, '--rollout', policy], { env: { ...env, ASKS_WHEN } });
+    defer(follower.kill);
+    await untilSaid(follower, 'awaiting-approval');
+    const rendered = renders();
+    writeFile(scratch, 'ask', '');
+    await until(() => !existsSync(ASKS_WHEN));
+    await pawlOk(['approve', 'app', '-n', namespace], { env });
+    expect((await follower.done).code).toBe(0);
+    expect([rendered[0], renders(), await up()]).toEqual([`${server} none`, rendered, server]);
+
+    await pawlOk(['plan', ...release, '--set', 'text=new'], { env: { ...env, LEAVES_TIMER: '1', MARK: 'leak' } });
+    expect(renders().at(-1)).toBe(`${server} leak`);
+    await untilGone(server);
+
+    await up();
+    const link = join(scratch, 'kubeconfig');
+    symlinkSync('/dev/stdin', link);
+    const history = pawlCommand(['history', 'app', '-n', namespace, '--kubeconfig', link], { env });
+    const redirected = ['-c', '"$@" < "$KUBECONFIG"', 'sh', ...history.command];
+    expect(await output('sh', redirected, history)).toContain('deployed');
   },
 );
