@@ -9,7 +9,7 @@ export type ServerStatus = Omit<V1Status, 'metadata'> & { metadata?: { continue?
 /** Server-side apply answers a manifest that does not fit the schema with a 500. */
 const schemaError =
   /failed to create typed patch object|failed to convert new object|error decoding YAML|duplicate entries for key|field not declared in schema|request is too large|larger than max/;
-const webhookDenial = /admission webhook "[^"]*" denied the request|ValidatingAdmissionPolicy '[^']*'/;
+export const webhookDenial = /admission webhook "[^"]*" denied the request|ValidatingAdmissionPolicy '[^']*'/;
 /** Rejections that stop once the cluster's controllers catch up. */
 const controllerLag = /status unknown for quota|not yet ready to handle request|error looking up service account/;
 const missingPermission =

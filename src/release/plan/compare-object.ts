@@ -1,10 +1,8 @@
 import { hash } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
-import { applyOrReplace } from '../../kube/apply/apply-or-replace.js';
 import { mergeManifest } from '../../kube/apply/merge.js';
 import { hasStatus, isImmutableError, type KubeError } from '../../kube/errors.js';
 import { stringifyJson } from '../../kube/json.js';
-import type { Kube } from '../../kube/kube.js';
 import {
   describeRef,
   type KubeObject,
@@ -32,7 +30,7 @@ import { checkRecreate } from './check-recreate.js';
 import { checkRemake } from './check-remake.js';
 import type { DesiredObject } from './desired-objects.js';
 import { contentOf } from './diff.js';
-import type { DryRunErrorTest } from './expected-errors.js';
+import { dryRunApply, type DryRunContext, dryRunSuccessor } from './dry-run.js';
 
 export function shortDigest(value: unknown): string {
   return hash('sha256', stringifyJson(value), 'base64url').slice(0, 12);
@@ -114,15 +112,12 @@ export interface ObjectComparison {
   recreate?: string;
 }
 
-export interface CompareContext extends ReleaseRef, ReleaseContext {
-  kube: Kube;
+export interface CompareContext extends ReleaseRef, ReleaseContext, DryRunContext {
   detail?: boolean;
   allowRecreate?: boolean;
   rollback?: boolean;
-  isExpectedError: DryRunErrorTest;
   /** Whether a shared dry run has answered for this object. */
   hasPassed?: (desired: DesiredObject, live: LiveObject | undefined) => boolean;
-  onWarning?: (warning: string) => void;
 }
 
 /**
@@ -167,7 +162,8 @@ async function compareInPlace(
   const state = compareMetadata(desired, entry, live);
   const { object } = desired;
   if (state === 'missing' || !live) {
-    if (!live && !context.hasPassed?.(desired, live)) await dryRun(context, desired, false);
+    if (live) await dryRunSuccessor(context, desired);
+    else if (!context.hasPassed?.(desired, live)) await dryRunApply(context, desired);
     const rollout = isStatefulSet(object) ? await previewNewManifest(kube, object, context) : undefined;
     const after = context.detail ? object : undefined;
     return { desired, action: 'created', live, after, rollout };
@@ -181,7 +177,7 @@ async function compareInPlace(
 
   const handOverReplicas = desired.scalable && dropsReplicas(object, live, adopting);
   if (state === 'outdated' && !context.detail && !handOverReplicas && !adopting && !isStatefulSet(object)) {
-    if (!context.hasPassed?.(desired, live)) await dryRun(context, desired, false);
+    if (!context.hasPassed?.(desired, live)) await dryRunApply(context, desired);
     return { ...common, action: 'configured' };
   }
   const before = await kube.get(desired.served ? desired.ref : refOf(live));
@@ -224,27 +220,11 @@ async function preview(
     return { after, rollout: { ...pods, live }, needsRollout: pods.restarts.length > 0 || !!lockOf(live) };
   }
   try {
-    return { after: await dryRun(context, desired, true) };
+    return { after: await dryRunApply(context, desired, true) };
   } catch (error) {
     if (!adopting || !hasStatus(error, 422)) throw error;
     // Until pawl owns the fields, an apply keeps what the chart dropped, such as a probe's old handler.
     const whole = withMetadata(object, { resourceVersion: before.metadata.resourceVersion });
     return { after: await context.kube.replace(whole, { manager: releaseManager, dryRun: true, ignoreUnknownFields }) };
-  }
-}
-
-/** Returns undefined if the dry run needs other objects of the release to exist first. */
-async function dryRun(
-  { kube, onWarning, isExpectedError }: CompareContext,
-  { object, served, ignoreUnknownFields }: DesiredObject,
-  whole: boolean,
-): Promise<LiveObject | undefined> {
-  if (!served) return undefined;
-  try {
-    const options = { manager: releaseManager, dryRun: true, metadataOnly: !whole, ignoreUnknownFields, onWarning };
-    return await applyOrReplace(kube, object, options);
-  } catch (error) {
-    if (isExpectedError(object, error)) return undefined;
-    throw error;
   }
 }

@@ -1,5 +1,4 @@
-import { withValidationHint } from '../../kube/apply/apply-or-replace.js';
-import { hasStatus, isImmutableError, KubeError } from '../../kube/errors.js';
+import { isImmutableError, KubeError } from '../../kube/errors.js';
 import type { Kube } from '../../kube/kube.js';
 import { describeRef, type KubeObject, type ObjectRef } from '../../kube/objects.js';
 import { checkOrder, inRollOrder } from '../../rollout/plan/order-targets.js';
@@ -7,7 +6,6 @@ import { concurrently } from '../../runtime/concurrently.js';
 import type { Action, Change, HookPhase } from '../../spec/changes.js';
 import { isPermanent, PawlError } from '../../spec/errors.js';
 import type { WorkerLimits } from '../../spec/limits.js';
-import { releaseManager } from '../../spec/names.js';
 import { removesItself } from '../apply/job-ttl.js';
 import { hooksOf, mayReplace } from '../apply/select-hooks.js';
 import { byKey, keyOf } from '../identity.js';
@@ -17,6 +15,7 @@ import type { InventoryEntry } from '../revision/revision.js';
 import { checkLivePresets } from './check-presets.js';
 import { type CompareContext, compareMetadata, compareObject, type ObjectComparison } from './compare-object.js';
 import { type DesiredObject, desiredObjects, type DesiredRelease, objectOf } from './desired-objects.js';
+import { dryRunHook } from './dry-run.js';
 import { expectedDryRunErrors } from './expected-errors.js';
 import { readLiveObjects } from './live-objects.js';
 import { assertKeepsServedVersions } from './served-versions.js';
@@ -89,6 +88,8 @@ export async function compareRelease(
       [releaseNamespace, ...earlier, ...toWrite.map(objectOf)],
       [...earlier, ...all.map(objectOf)],
     ),
+    // It cannot be deleted, so every cluster has it.
+    standInNamespace: 'default',
     // The detail of each object comes from the server's answer for that object.
     hasPassed: options.detail ? undefined : await dryRuns.run(kube, pending),
     onWarning: (warning) => warnings.add(warning),
@@ -177,19 +178,6 @@ export function assertNamespacesAllowed(refs: ObjectRef[], namespaces: string[] 
   const where = outside.namespace ? 'is in another' : 'is cluster-scoped';
   const allowed = `this worker may write only to the namespaces ${namespaces.join(', ')}`;
   throw new PawlError('refused', `${allowed}, and ${describeRef(outside)} ${where}`);
-}
-
-/** Each run recreates a hook, so this dry-runs a create. A 409 means that the manifest passed validation. */
-async function dryRunHook({ kube, isExpectedError, onWarning }: CompareContext, hook: DesiredObject): Promise<void> {
-  const { object, served, ignoreUnknownFields } = hook;
-  if (!served) return;
-  const options = { manager: releaseManager, dryRun: true, metadataOnly: true, ignoreUnknownFields };
-  const warn = (warning: string): void => onWarning?.(`${describeRef(hook.ref)}: ${warning}`);
-  await kube
-    .create(object, { ...options, onWarning: ignoreUnknownFields ? warn : undefined })
-    .catch((error: unknown) => {
-      if (!hasStatus(error, 409) && !isExpectedError(object, error)) throw withValidationHint(error);
-    });
 }
 
 function combinedError(problems: PawlError[]): PawlError {

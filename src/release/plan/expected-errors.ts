@@ -4,9 +4,15 @@ import { definitionsIn, groupKind } from '../identity.js';
 
 export type DryRunErrorTest = (object: KubeObject, error: unknown) => boolean;
 
+const missingNamespace = /namespaces "([^"]+)" not found/;
+
+export function lacksNamespace(error: unknown): boolean {
+  return error instanceof KubeError && missingNamespace.test(error.message);
+}
+
 /** The server's messages for a missing dependency, each with the dependency's kind. */
 const dependencyErrors: [RegExp, string][] = [
-  [/namespaces "([^"]+)" not found/, 'Namespace'],
+  [missingNamespace, 'Namespace'],
   [/serviceaccount "([^"]+)" not found/, 'ServiceAccount'],
   [/\broles\.rbac\.authorization\.k8s\.io "([^"]+)" not found/, 'Role'],
   [/clusterroles\.rbac\.authorization\.k8s\.io "([^"]+)" not found/, 'ClusterRole'],
