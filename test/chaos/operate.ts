@@ -51,7 +51,10 @@ export async function operate(
   let { plan } = command;
   while (command.planned && plan === undefined) {
     signal?.throwIfAborted();
-    plan = (await askElsewhere(['plan', ...args().slice(1)]))?.stdout;
+    const outcome = await askElsewhere(['plan', ...args().slice(1)]);
+    // The checker would take an empty plan for one that need not be read.
+    if (outcome && (outcome.code !== 0 || !outcome.stdout)) throw new Error(`The plan failed:\n${outcome.stderr}`);
+    plan = outcome?.stdout;
   }
 
   const launch = () =>

@@ -18,6 +18,9 @@ import {
 } from '../script.js';
 
 const migration = job('migrate', 'true', 'pre-upgrade');
+/** These could share a dry run, but for the last one's name. */
+const oneInvalid = ['a', 'b', 'c', 'd', 'e', 'Not_Valid'].map((name) => object('v1', 'ConfigMap', `like-${name}`, {}));
+const refused = { expectedCode: 2, idle: 'refused', manifests: undefined, leaves: undefined } as const;
 
 /** The life of one release, beside a StatefulSet and a Deployment that pawl did not install. */
 export const release: Subject = {
@@ -44,6 +47,7 @@ export const release: Subject = {
       rollback(at('b')),
       { ...upgrade('upgrade with no policy', at('d'), null), plan: '' },
       { ...apply('unchanged apply', at('d'), null), idle: 'repeat' },
+      { ...apply('invalid object', { stamp: 'e', more: oneInvalid }, null), ...refused },
       {
         ...{ name: 'fleet', subject: `fleet/${namespace}`, expectedCode: 0, rolls: ['cache'], before: others },
         wanted: { cache: { image: images.busybox2 }, web: { image: images.busybox2 } },
@@ -124,9 +128,9 @@ export const stack: Subject = {
   script(stage) {
     const { namespace, file } = stage;
     const { chart, render } = writing(stage);
-    const run = (name: string, stamp: string): Command => {
+    const run = (name: string, stamp: string, more: object[] = []): Command => {
       const db = render({ stamp, more: [migration] });
-      const api = render({ stamp, release: 'api', sets: [], more: [deployment('api', stamp)] });
+      const api = render({ stamp, release: 'api', sets: [], more: [deployment('api', stamp), ...more] });
       const releases = [
         {
           name: 'db',
@@ -146,6 +150,7 @@ export const stack: Subject = {
     return [
       run('install', 'a'),
       { ...run('upgrade', 'b'), rolls: ['db'] },
+      { ...run('invalid object in the second release', 'c', oneInvalid), ...refused },
       { ...run('second upgrade', 'c'), rolls: ['db'], scalable: true },
     ];
   },
@@ -175,8 +180,6 @@ export const mishaps: Subject = {
       },
       failing('failed Job', at('d', { more: [job('once', 'false', undefined, { ttlSecondsAfterFinished: 0 })] })),
       upgrade('fix', at('d')),
-      failing('rename to a bad image', renamed, {}, ['--wait=false']),
-      { ...rollback(at('d')), name: 'rollback of the rename' },
       {
         ...failing('crash after an orphaning', at('f', { pods: { replicas: 2, fault: 'crash' } }), {
           podTimeout: '12s',
@@ -184,6 +187,8 @@ export const mishaps: Subject = {
         ...{ planned: true, before: () => remove('StatefulSet', 'db', { propagationPolicy: 'Orphan' }) },
       },
       { ...rollback(at('d')), before: () => evict('db-0') },
+      failing('rename to a bad image', renamed, {}, ['--wait=false']),
+      { ...rollback(at('d')), name: 'rollback of the rename' },
     ];
   },
 };

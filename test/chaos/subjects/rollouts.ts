@@ -1,4 +1,5 @@
 // Policies that change the order of a rollout, or add steps to it.
+import { setTimeout as sleep } from 'node:timers/promises';
 import { writeFile } from '../../support/scratch.js';
 import { isMember, ordinalOf } from '../checks/world.js';
 import { pathOf } from '../cluster.js';
@@ -55,7 +56,8 @@ export const hooks: Subject = {
       { ...upgrade('upgrade', { stamp: 'b' }, draining()), releasedCan: true },
       { ...upgrade('second upgrade', { stamp: 'c' }, draining()), scalable: true },
       { ...failing('slow drain', { stamp: 'd' }, { ...draining(['12'], '6s'), podTimeout: '20s' }), calm: true },
-      failing('failed drain', { stamp: 'd' }, draining(['0.3', '1'])),
+      { ...failing('failed drain', { stamp: 'd' }, draining(['0.3', '1'])), calm: true },
+      failing('failed drain, under faults', { stamp: 'd' }, draining(['0.3', '1'])),
       upgrade('fix', { stamp: 'd' }, draining()),
     ];
     return commands.map((command) => ({ ...command, drains: true }));
@@ -115,11 +117,17 @@ export const gates: Subject = {
         expect: 'stdout.matches("^(\\\\w+\\\\s?)+$")',
       },
     };
-    // The second reading of the slow gate is the last one before the first stop.
+    // A second reading of the slow gate is the last before a stop. Tools differ in how many readings come before those.
     const lagBehindSlowGate = async (scene: Scene) => {
       const reading = () => atNote(scene, ({ pod, event }) => pod === 'db-0' && event === 'slow');
-      const second = (await reading()) && (await reading());
-      if (second) await new Promise((resolve) => setTimeout(resolve, 1000)).then(() => fallBehind(scene, second, 6000));
+      for (let turn = 0; turn < 2; turn++) {
+        const second = (await reading()) && (await reading());
+        if (!second) break;
+        await sleep(1000);
+        await fallBehind(scene, second, 9000);
+        scene.operation.faults.push('pod fell behind');
+      }
+      if (!scene.operation.faults.includes('pod fell behind')) throw new Error('No pod fell behind the slow gate.');
     };
     const budget = object('policy/v1', 'PodDisruptionBudget', 'single', {
       spec: { minAvailable: 1, selector: { matchLabels: { app: 'single' } } },
@@ -145,7 +153,7 @@ export const gates: Subject = {
       {
         ...failing('a runaway expression', at('f'), { gates: [runaway], gateTimeout: '2s' }),
         calm: true,
-        timeoutMs,
+        timeoutMs: 90_000,
       },
     ];
   },
