@@ -11,7 +11,8 @@ const schemaError =
   /failed to create typed patch object|failed to convert new object|error decoding YAML|duplicate entries for key|field not declared in schema|request is too large|larger than max/;
 export const webhookDenial = /admission webhook "[^"]*" denied the request|ValidatingAdmissionPolicy '[^']*'/;
 /** Rejections that stop once the cluster's controllers catch up. */
-const controllerLag = /status unknown for quota|not yet ready to handle request|error looking up service account/;
+export const controllerLag =
+  /status unknown for quota|not yet ready to handle request|error looking up service account/;
 const missingPermission =
   /User "(.*?)" cannot (\w+) (?:resource|path) "(.*?)"(?: in API group "(.*?)")?( in the namespace ".*?"| at the cluster scope)?/;
 

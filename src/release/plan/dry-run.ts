@@ -1,9 +1,9 @@
-import { webhookDenial } from '../../kube/api/server-error.js';
+import { controllerLag, webhookDenial } from '../../kube/api/server-error.js';
 import { applyOrReplace, withValidationHint } from '../../kube/apply/apply-or-replace.js';
 import { hasStatus, KubeError } from '../../kube/errors.js';
 import type { Kube } from '../../kube/kube.js';
 import { describeRef, type LiveObject, refOf, withMetadata } from '../../kube/objects.js';
-import { isPermanent } from '../../spec/errors.js';
+import { isPermanent, PawlError } from '../../spec/errors.js';
 import { releaseManager } from '../../spec/names.js';
 import type { DesiredObject } from './desired-objects.js';
 import { type DryRunErrorTest, lacksNamespace } from './expected-errors.js';
@@ -16,7 +16,9 @@ export interface DryRunContext {
   onWarning?: (warning: string) => void;
 }
 
-const missingPermission = /missing permission|this worker may act only/;
+/** Whether one of these is valid depends on its namespace: on a LimitRange, or on a label that allows admin access. */
+const kindsBoundToNamespace = ['Pod', 'ResourceClaim', 'ResourceClaimTemplate'];
+const notValidated = /missing permission|this worker may act only|failed calling webhook/;
 
 /** Returns undefined if the dry run needs other objects of the release to exist first. */
 export async function dryRunApply(
@@ -47,35 +49,45 @@ export async function dryRunHook(context: DryRunContext, hook: DesiredObject): P
   }
 }
 
-/** For an object that is being deleted. Its name, its addresses and its share of a quota will be free once it has gone. */
+/** For an object that is being deleted. Until it has gone, it holds its name, its addresses and its share of a quota. */
 export async function dryRunSuccessor(context: DryRunContext, desired: DesiredObject): Promise<void> {
   try {
     await dryRunCreate(context, desired);
   } catch (error) {
-    if (!isPermanent(error) && !hasStatus(error, 409)) throw error;
-    if (hasStatus(error, 409) || /already allocated|exceeded quota|being terminated/.test(error.message)) return;
-    if (!context.isExpectedError(desired.object, error)) throw withValidationHint(error);
+    if (error instanceof KubeError && error.message.includes('already allocated')) return;
+    if (context.isExpectedError(desired.object, error)) return;
+    if (isInvalid(error) || isWorthRetrying(error)) throw withValidationHint(error);
   }
 }
 
-/** Validation is the same in every namespace. Admission, quotas and permissions are not, so only validation counts. */
+/** Admission, quotas and permissions differ from one namespace to another, so only validation counts. */
 async function dryRunInStandIn(context: DryRunContext, desired: DesiredObject): Promise<void> {
   const { standInNamespace: namespace, onWarning, isExpectedError } = context;
   const { object, ref } = desired;
-  // A namespace's LimitRange changes a Pod before it is validated.
-  if (!namespace || object.kind === 'Pod') return;
+  if (!namespace || kindsBoundToNamespace.includes(object.kind)) return;
   try {
     await dryRunCreate(context, { ...desired, object: withMetadata(object, { namespace }) });
   } catch (error) {
-    if (hasStatus(error, 409)) return;
-    if (!isPermanent(error)) throw error;
-    if (missingPermission.test(error.message))
-      onWarning?.(`objects in ${ref.namespace} get no dry run before that namespace exists`);
-    if (!hasStatus(error, 400, 413, 422) || webhookDenial.test(error.message) || isExpectedError(object, error)) return;
+    if (!(error instanceof PawlError)) throw error;
+    if (notValidated.test(error.message))
+      return onWarning?.(`objects in ${ref.namespace} may get no dry run before that namespace exists`);
+    if (webhookDenial.test(error.message) || controllerLag.test(error.message) || isExpectedError(object, error))
+      return;
+    if (!isInvalid(error) && !isWorthRetrying(error)) return;
     const message = error.message.replace(describeRef({ ...refOf(object), namespace }), () => describeRef(ref));
     const where = `this was tried in the namespace ${namespace}, since ${ref.namespace} does not exist yet`;
-    throw withValidationHint(new KubeError(error.kind, `${message}\n  ${where}`, error.status, error.reason));
+    const status = error instanceof KubeError ? error.status : undefined;
+    throw withValidationHint(new KubeError(error.kind, `${message}\n  ${where}`, status));
   }
+}
+
+function isInvalid(error: unknown): boolean {
+  return hasStatus(error, 400, 413, 422);
+}
+
+/** A conflict comes only after validation. */
+function isWorthRetrying(error: unknown): boolean {
+  return !isPermanent(error) && !hasStatus(error, 409);
 }
 
 async function dryRunCreate({ kube, onWarning }: DryRunContext, desired: DesiredObject): Promise<void> {

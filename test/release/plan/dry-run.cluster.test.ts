@@ -1,4 +1,5 @@
 import { compareRelease } from '../../../src/release/plan/compare-release.js';
+import { transient } from '../../../src/spec/errors.js';
 import {
   getObject,
   kubectl,
@@ -52,23 +53,33 @@ test.concurrent('for a new namespace, only validation counts, and nothing is wri
 
   // The namespace `default` has a Service of this name.
   expect((await check([service(80), service(80, { name: 'kubernetes' })])).warnings).toEqual([]);
+  const requests = [{ name: 'gpu', exactly: { deviceClassName: 'gpu', adminAccess: true } }];
+  await check([object('resource.k8s.io/v1', 'ResourceClaim', 'app', { spec: { devices: { requests } } })]);
   await expect(check([], [hook])).rejects.toThrow('spec.ports[0].port');
   await expect(check([unknownField])).rejects.toThrow('--disable-openapi-validation');
   expect(proxy.requests.filter(({ write }) => write)).toEqual([]);
 
   const refuse = (status: number, message: string) =>
-    proxy.inject({ path: '/namespaces/default/', times: 1, fault: { status, message } });
-  refuse(400, 'admission webhook "only-here" denied the request');
-  expect((await check([service(80)])).warnings).toEqual([]);
-  refuse(403, 'User "alice" cannot create resource "services"');
-  expect((await check([service(80)])).warnings).toEqual([
-    `objects in ${namespace} get no dry run before that namespace exists`,
-  ]);
+    proxy.inject({ path: '/namespaces/default/', fault: { status, message } });
+  const warning = `objects in ${namespace} may get no dry run before that namespace exists`;
+  for (const [status, message, warnings] of [
+    [400, 'admission webhook "only-here" denied the request', []],
+    [403, 'exceeded quota: only-here', []],
+    [403, 'status unknown for quota: only-here', []],
+    [403, 'User "alice" cannot create resource "services"', [warning]],
+    [500, 'Internal error occurred: failed calling webhook "only-here"', [warning]],
+  ] as const) {
+    const rule = refuse(status, message);
+    expect([(await check([service(80)])).warnings, rule.hits() > 0], message).toEqual([warnings, true]);
+    rule.remove();
+  }
+  refuse(500, 'etcdserver: leader changed');
+  await expect(check([service(80)])).rejects.toMatchObject({ kind: transient });
 });
 
 test.concurrent(
   'the successor of an object that is being deleted is checked before the first write',
-  async ({ namespace, scratch, defer, expect }) => {
+  async ({ namespace, scratch, proxy, defer, expect }) => {
     const release = ['app', writeChart(scratch, templates), '-n', namespace, '--set'];
     const setFinalizers = (finalizers: string[]) =>
       kubectl(['patch', 'service/app', '--type=merge', '-p', JSON.stringify({ metadata: { finalizers } })], {
@@ -84,5 +95,14 @@ test.concurrent(
     expect({ code, stderr }).toEqual({ code: 2, stderr: expect.stringContaining('spec.ports[0].port') });
     expect((await getObject('configmap/app', { namespace })).data).toEqual({ port: '80' });
     expect((await pawlOk(['plan', ...release, 'port=81'])).stdout).toContain('create Service');
+    for (const fault of [
+      { status: 403, message: 'create not allowed while custom resource definition is terminating' },
+      { status: 500, message: 'failed to allocate requested HealthCheck NodePort: provided port is already allocated' },
+    ]) {
+      const rule = proxy.inject({ method: 'POST', path: '/services', fault });
+      await pawlOk(['plan', ...release, 'port=81', '--kubeconfig', proxy.kubeconfig]);
+      expect(rule.hits()).toBeGreaterThan(0);
+      rule.remove();
+    }
   },
 );
