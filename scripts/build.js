@@ -136,14 +136,19 @@ async function bundleWorkflows() {
     external: ['@temporalio/*'],
   });
   const source = outputFiles[0].text;
-  const converter = (await transform(read('src/workflows/failure-converter.ts'), { loader: 'ts', format: 'cjs' })).code;
-  const failureConverterPath = resolve('dist/failure-converter.cjs');
-  write(failureConverterPath, converter);
-  const id = hash(source, converter, buildScript, require('@temporalio/worker/package.json').version);
+  const [converter, interceptor] = await Promise.all(['failure-converter', 'update-order'].map(compileAlone));
+  const failureConverterPath = converter.path;
+  const id = hash(
+    source,
+    converter.code,
+    interceptor.code,
+    buildScript,
+    require('@temporalio/worker/package.json').version,
+  );
   const workflowsPath = resolve(`.cache/workflows-${id}.mjs`);
   const bundles = {
-    'dist/workflow-bundle.js': { workflowsPath },
-    'dist/workflow-bundle-encrypting.js': { workflowsPath, failureConverterPath },
+    'dist/workflow-bundle.js': { workflowsPath, interceptorPath: interceptor.path },
+    'dist/workflow-bundle-encrypting.js': { workflowsPath, interceptorPath: interceptor.path, failureConverterPath },
   };
   if (Object.keys(bundles).every((target) => existsSync(target) && read(target).includes(id))) return id;
 
@@ -153,11 +158,20 @@ async function bundleWorkflows() {
   return id;
 }
 
-async function bundleForSandbox({ workflowsPath, failureConverterPath }) {
+/** A module of src/workflows that Temporal loads by its path. */
+async function compileAlone(name) {
+  const { code } = await transform(read(`src/workflows/${name}.ts`), { loader: 'ts', format: 'cjs' });
+  const path = resolve(`dist/${name}.cjs`);
+  write(path, code);
+  return { path, code };
+}
+
+async function bundleForSandbox({ workflowsPath, interceptorPath, failureConverterPath }) {
   const { bundleWorkflowCode, DefaultLogger } = await import('@temporalio/worker');
   const { code } = await bundleWorkflowCode({
     workflowsPath,
     failureConverterPath,
+    workflowInterceptorModules: [interceptorPath],
     // Loaded once for all workflows, which is why no module under src/workflows or src/spec may hold state.
     preloadModules: [workflowsPath],
     logger: new DefaultLogger('ERROR'),
