@@ -59,6 +59,26 @@ test.concurrent(
 );
 
 test.concurrent(
+  'a second pause holds after a reset to the beginning, which repeats the earlier resume after it',
+  async ({ namespace, scratch, journal, temporal, expect }) => {
+    const release = await installRelease({ namespace, scratch, journal });
+    const upgrade = release.upgrade();
+    await untilFirstPod(journal, upgrade);
+    const { workflowId } = await release.status();
+    for (const control of ['pause', 'resume', 'pause']) expect((await release.command(control)).code).toBe(0);
+    release.open();
+
+    await reset(workflowId, 'FirstWorkflowTask');
+    await until(async () => journal.stops().length > 1 || (await stateOf(temporal, workflowId)) === 'paused');
+    expect(journal.stops()).toEqual(['db-1']);
+    expect((await release.command('resume')).code).toBe(0);
+
+    expect((await upgrade.done).code, upgrade.stderr()).toBe(0);
+    expect([journal.starts(), journal.unsafeStops()]).toEqual([once, []]);
+  },
+);
+
+test.concurrent(
   'a rollout that outlives its terminated release stops no pod',
   async ({ namespace, scratch, journal, temporal, expect }) => {
     const release = await installRelease({ namespace, scratch, journal });
