@@ -1,7 +1,12 @@
 import { type ErrorKind, PawlError, transient } from '../spec/errors.js';
 
+/** What stood in the way of a request, where its status does not tell. */
+export type Obstacle =
+  'denial' | 'webhookDown' | 'permission' | 'controllerLag' | 'quota' | 'terminating' | 'addressTaken';
+
 export class KubeError extends PawlError {
   retryAfterMs = 0;
+  obstacle?: Obstacle;
 
   constructor(
     kind: ErrorKind,
@@ -18,6 +23,10 @@ export class KubeError extends PawlError {
 
 export function hasStatus(error: unknown, ...statuses: number[]): error is KubeError {
   return error instanceof KubeError && statuses.includes(error.status);
+}
+
+export function hasObstacle(error: unknown, ...obstacles: Obstacle[]): boolean {
+  return error instanceof KubeError && obstacles.some((obstacle) => obstacle === error.obstacle);
 }
 
 /** A create can also get a 409 for another reason, such as a conflict on a ResourceQuota. */

@@ -1,7 +1,7 @@
 import type { V1Status } from '@kubernetes/client-node';
 import { printable, shorten, withoutUrlCredentials } from '../../runtime/text.js';
 import { transient } from '../../spec/errors.js';
-import { KubeError } from '../errors.js';
+import { KubeError, type Obstacle } from '../errors.js';
 
 /** The body of an error response. The library's model renames `continue`. */
 export type ServerStatus = Omit<V1Status, 'metadata'> & { metadata?: { continue?: string } };
@@ -9,12 +9,22 @@ export type ServerStatus = Omit<V1Status, 'metadata'> & { metadata?: { continue?
 /** Server-side apply answers a manifest that does not fit the schema with a 500. */
 const schemaError =
   /failed to create typed patch object|failed to convert new object|error decoding YAML|duplicate entries for key|field not declared in schema|request is too large|larger than max/;
-export const webhookDenial = /admission webhook "[^"]*" denied the request|ValidatingAdmissionPolicy '[^']*'/;
+const webhookDenial = /admission webhook "[^"]*" denied the request|ValidatingAdmissionPolicy '[^']*'/;
 /** Rejections that stop once the cluster's controllers catch up. */
-export const controllerLag =
-  /status unknown for quota|not yet ready to handle request|error looking up service account/;
+const controllerLag = /status unknown for quota|not yet ready to handle request|error looking up service account/;
 const missingPermission =
   /User "(.*?)" cannot (\w+) (?:resource|path) "(.*?)"(?: in API group "(.*?)")?( in the namespace ".*?"| at the cluster scope)?/;
+const webhookDown = /failed calling webhook "[^"]*"/;
+/** The first that matches counts, because a webhook's own words may be anything. */
+const obstacles: [Obstacle, RegExp][] = [
+  ['denial', webhookDenial],
+  ['webhookDown', webhookDown],
+  ['permission', missingPermission],
+  ['controllerLag', controllerLag],
+  ['quota', /exceeded quota: /],
+  ['terminating', /because it is being terminated|custom resource definition is terminating/],
+  ['addressTaken', /already allocated/],
+];
 
 /** Classifies an error response, and strips the values that it quotes (guarantee "secrets stay in the cluster"). */
 export function serverError(subject: string, status: number, body: string, secret = false): KubeError {
@@ -22,7 +32,9 @@ export function serverError(subject: string, status: number, body: string, secre
   const { reason = '', message = '' } = answer;
   const kind = isTransientStatus(status, reason, message) ? transient : 'failed';
   const cause = shorten(printable(causeOf(status, answer, secret)), 2000);
-  return new KubeError(kind, `${subject}: ${cause}`, status, reason, answer.metadata?.continue);
+  const error = new KubeError(kind, `${subject}: ${cause}`, status, reason, answer.metadata?.continue);
+  error.obstacle = obstacles.find(([, pattern]) => pattern.test(message))?.[0];
+  return error;
 }
 
 function parseStatus(body: string): ServerStatus {
@@ -53,7 +65,7 @@ function causeOf(status: number, answer: ServerStatus, secret: boolean): string 
 const safePhrases = [
   webhookDenial,
   schemaError,
-  /failed calling webhook "[^"]*"/,
+  webhookDown,
   /namespaces "[-\w]*" not found/,
   /namespace [-\w]* because it is being terminated/,
   /exceeded quota: [-\w.]*/,

@@ -1,14 +1,11 @@
-import { withValidationHint } from '../../kube/apply/apply-or-replace.js';
-import { alreadyExists, hasStatus, type KubeError } from '../../kube/errors.js';
-import type { Kube } from '../../kube/kube.js';
+import type { KubeError } from '../../kube/errors.js';
 import { type KubeObject, type LiveObject, refOf } from '../../kube/objects.js';
 import { PawlError } from '../../spec/errors.js';
-import { releaseManager } from '../../spec/names.js';
 import { stageOf } from '../apply/order.js';
 import { groupKind } from '../identity.js';
 import { hasKeepPolicy, whyKindIsKept } from '../prune/keep.js';
 import type { DesiredObject } from './desired-objects.js';
-import type { DryRunErrorTest } from './expected-errors.js';
+import { type DryRunContext, dryRunSuccessor } from './dry-run.js';
 
 const stopsPods = 'all its pods stop together, before the new ones start';
 const oldContent = 'running pods keep the old content until they restart, and one that starts meanwhile waits';
@@ -49,38 +46,19 @@ export function costOfRecreating({ object, scalable }: Pick<DesiredObject, 'obje
  * and throws unless that is allowed and the server would accept the new object.
  */
 export async function checkRecreate(
-  { kube, allowRecreate, isExpectedError }: { kube: Kube; allowRecreate?: boolean; isExpectedError: DryRunErrorTest },
+  context: DryRunContext & { allowRecreate?: boolean },
   desired: DesiredObject,
   live: LiveObject,
   refusal: KubeError,
 ): Promise<string> {
-  const { object, ignoreUnknownFields } = desired;
   const [never, cost] = [whyNotRecreated(live), costOfRecreating(desired)];
-  if (never || !allowRecreate) {
+  if (never || !context.allowRecreate) {
     const fix = never
       ? `pawl never deletes it to change that, because ${never}; put the old value back, or give it a new name`
       : `to delete it and make it again, pass --allow-recreate: ${cost}`;
     throw new PawlError('refused', `${refusal.message}\n  ${fix}`);
   }
-  await kube.delete(refOf(live), { uid: live.metadata.uid, dryRun: true });
-  try {
-    await kube.create(object, { manager: releaseManager, dryRun: true, metadataOnly: true, ignoreUnknownFields });
-  } catch (error) {
-    // The server checks the name last, so that error means that the object passed validation and admission.
-    const isFreed = hasStatus(error, 422) && /already allocated/.test(error.message);
-    const passed = alreadyExists(error) || (isFreed && holdsAddresses(await kube.get(refOf(live)), object));
-    if (!passed && !isExpectedError(object, error)) throw withValidationHint(error);
-  }
+  await context.kube.delete(refOf(live), { uid: live.metadata.uid, dryRun: true });
+  await dryRunSuccessor(context, desired);
   return cost;
-}
-
-/** Whether the old Service has every IP address and node port that the new one names, so that deleting it frees them. */
-function holdsAddresses(live: KubeObject | undefined, service: KubeObject): boolean {
-  type Spec = { clusterIP?: string; healthCheckNodePort?: number; ports?: { nodePort?: number }[] };
-  const addressesOf = ({ clusterIP, healthCheckNodePort, ports }: Spec = {}): unknown[] =>
-    [clusterIP, healthCheckNodePort, ...(ports ?? []).map(({ nodePort }) => nodePort)].filter(
-      (address) => address && address !== 'None',
-    );
-  const held = addressesOf(live?.spec as Spec | undefined);
-  return addressesOf(service.spec as Spec | undefined).every((address) => held.includes(address));
 }

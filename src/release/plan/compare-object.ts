@@ -30,7 +30,7 @@ import { checkRecreate } from './check-recreate.js';
 import { checkRemake } from './check-remake.js';
 import type { DesiredObject } from './desired-objects.js';
 import { contentOf } from './diff.js';
-import { dryRunApply, type DryRunContext, dryRunSuccessor } from './dry-run.js';
+import { dryRunAfterDeletion, dryRunApply, type DryRunContext } from './dry-run.js';
 
 export function shortDigest(value: unknown): string {
   return hash('sha256', stringifyJson(value), 'base64url').slice(0, 12);
@@ -162,7 +162,7 @@ async function compareInPlace(
   const state = compareMetadata(desired, entry, live);
   const { object } = desired;
   if (state === 'missing' || !live) {
-    if (live) await dryRunSuccessor(context, desired);
+    if (live) await dryRunAfterDeletion(context, desired);
     else if (!context.hasPassed?.(desired, live)) await dryRunApply(context, desired);
     const rollout = isStatefulSet(object) ? await previewNewManifest(kube, object, context) : undefined;
     const after = context.detail ? object : undefined;

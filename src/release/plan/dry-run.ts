@@ -1,9 +1,8 @@
-import { controllerLag, webhookDenial } from '../../kube/api/server-error.js';
 import { applyOrReplace, withValidationHint } from '../../kube/apply/apply-or-replace.js';
-import { hasStatus, KubeError } from '../../kube/errors.js';
+import { hasObstacle, hasStatus, KubeError } from '../../kube/errors.js';
 import type { Kube } from '../../kube/kube.js';
-import { describeRef, type LiveObject, refOf, withMetadata } from '../../kube/objects.js';
-import { isPermanent, PawlError } from '../../spec/errors.js';
+import { describeRef, type KubeObject, type LiveObject, refOf, withMetadata } from '../../kube/objects.js';
+import { hasKind, isPermanent, PawlError } from '../../spec/errors.js';
 import { releaseManager } from '../../spec/names.js';
 import type { DesiredObject } from './desired-objects.js';
 import { type DryRunErrorTest, lacksNamespace } from './expected-errors.js';
@@ -18,7 +17,6 @@ export interface DryRunContext {
 
 /** Whether one of these is valid depends on its namespace: on a LimitRange, or on a label that allows admin access. */
 const kindsBoundToNamespace = ['Pod', 'ResourceClaim', 'ResourceClaimTemplate'];
-const notValidated = /missing permission|this worker may act only|failed calling webhook/;
 
 /** Returns undefined if the dry run needs other objects of the release to exist first. */
 export async function dryRunApply(
@@ -39,24 +37,29 @@ export async function dryRunApply(
   }
 }
 
-/** Each run recreates a hook, so this dry-runs a create. A 409 means that the manifest passed validation. */
-export async function dryRunHook(context: DryRunContext, hook: DesiredObject): Promise<void> {
-  try {
-    await dryRunCreate(context, hook);
-  } catch (error) {
-    if (!hasStatus(error, 409) && !context.isExpectedError(hook.object, error)) throw withValidationHint(error);
-    if (lacksNamespace(error)) await dryRunInStandIn(context, hook);
-  }
-}
-
-/** For an object that is being deleted. Until it has gone, it holds its name, its addresses and its share of a quota. */
+/** For an object that is deleted and created again, such as a hook. The live one holds its name and its addresses. */
 export async function dryRunSuccessor(context: DryRunContext, desired: DesiredObject): Promise<void> {
+  const { object, ref } = desired;
   try {
     await dryRunCreate(context, desired);
   } catch (error) {
-    if (error instanceof KubeError && error.message.includes('already allocated')) return;
-    if (context.isExpectedError(desired.object, error)) return;
-    if (isInvalid(error) || isWorthRetrying(error)) throw withValidationHint(error);
+    // The server checks the name last, so a conflict means that the object passed validation and admission.
+    if (hasStatus(error, 409)) return;
+    if (context.isExpectedError(object, error))
+      return lacksNamespace(error) ? dryRunInStandIn(context, desired) : undefined;
+    if (!hasObstacle(error, 'addressTaken')) throw withValidationHint(error);
+    const predecessor = await context.kube.get(ref);
+    if (!predecessor) await dryRunApply(context, desired);
+    else if (!holdsAddresses(predecessor, object)) throw error;
+  }
+}
+
+/** An object that is being deleted also holds its share of a quota, and may be going with its namespace or its CRD. */
+export async function dryRunAfterDeletion(context: DryRunContext, desired: DesiredObject): Promise<void> {
+  try {
+    await dryRunSuccessor(context, desired);
+  } catch (error) {
+    if (!hasObstacle(error, 'quota', 'terminating')) throw error;
   }
 }
 
@@ -69,10 +72,9 @@ async function dryRunInStandIn(context: DryRunContext, desired: DesiredObject): 
     await dryRunCreate(context, { ...desired, object: withMetadata(object, { namespace }) });
   } catch (error) {
     if (!(error instanceof PawlError)) throw error;
-    if (notValidated.test(error.message))
+    if (hasKind(error, 'refused') || hasObstacle(error, 'permission', 'webhookDown'))
       return onWarning?.(`objects in ${ref.namespace} may get no dry run before that namespace exists`);
-    if (webhookDenial.test(error.message) || controllerLag.test(error.message) || isExpectedError(object, error))
-      return;
+    if (hasObstacle(error, 'denial', 'controllerLag') || isExpectedError(object, error)) return;
     if (!isInvalid(error) && !isWorthRetrying(error)) return;
     const message = error.message.replace(describeRef({ ...refOf(object), namespace }), () => describeRef(ref));
     const where = `this was tried in the namespace ${namespace}, since ${ref.namespace} does not exist yet`;
@@ -96,4 +98,15 @@ async function dryRunCreate({ kube, onWarning }: DryRunContext, desired: Desired
   const warn = (warning: string): void => onWarning?.(`${describeRef(ref)}: ${warning}`);
   const options = { manager: releaseManager, dryRun: true, metadataOnly: true, ignoreUnknownFields };
   await kube.create(object, { ...options, onWarning: ignoreUnknownFields ? warn : undefined });
+}
+
+/** Whether the old Service has every IP address and node port that the new one names, so that deleting it frees them. */
+function holdsAddresses(live: KubeObject, service: KubeObject): boolean {
+  type Spec = { clusterIP?: string; healthCheckNodePort?: number; ports?: { nodePort?: number }[] };
+  const addressesOf = ({ clusterIP, healthCheckNodePort, ports }: Spec = {}): unknown[] =>
+    [clusterIP, healthCheckNodePort, ...(ports ?? []).map(({ nodePort }) => nodePort)].filter(
+      (address) => address && address !== 'None',
+    );
+  const held = addressesOf(live.spec as Spec | undefined);
+  return addressesOf(service.spec as Spec | undefined).every((address) => held.includes(address));
 }

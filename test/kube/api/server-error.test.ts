@@ -25,6 +25,19 @@ test.each([
   ['dial http://me:hunter2@proxy failed', 'dial http://***@proxy failed'],
 ])('the value is dropped from %s', (message, shown) => expect(refuse(422, message).message).toBe(`it: ${shown}`));
 
+test.each([
+  ['admission webhook "a.b" denied the request: exceeded quota: mine', 'denial'],
+  ['Internal error occurred: failed calling webhook "a.b": connection refused', 'webhookDown'],
+  ['User "alice" cannot create resource "secrets"', 'permission'],
+  ['secrets "a" is forbidden: status unknown for quota: q', 'controllerLag'],
+  ['secrets "a" is forbidden: exceeded quota: q', 'quota'],
+  ['unable to create new content in namespace n because it is being terminated', 'terminating'],
+  ['provided port is already allocated', 'addressTaken'],
+  ['data[a b]: Invalid value', undefined],
+])('the obstacle in "%s" is %s, also where the message is withheld', (message, obstacle) => {
+  expect([refuse(403, message).obstacle, refuse(403, message, true).obstacle]).toEqual([obstacle, obstacle]);
+});
+
 test('what a webhook says about a Secret is not repeated', () => {
   expect(refuse(400, 'admission webhook "a.b" denied the request: hunter2 is weak', true).message).toBe(
     'it: the server answered 400: admission webhook "a.b" denied the request',

@@ -11,12 +11,14 @@ import {
   writeFile,
 } from '../../support/index.js';
 import { connectKube } from '../direct.js';
-import { object, test } from '../fixtures.js';
+import { hook, object, test } from '../fixtures.js';
 
 const service = (port: number, metadata = {}) => ({
   ...object('v1', 'Service', 'app', { spec: { ports: [{ port }] } }),
   metadata: { name: 'app', ...metadata },
 });
+const setFinalizers = (namespace: string, finalizers: string[]) =>
+  kubectl(['patch', 'service/app', '--type=merge', '-p', JSON.stringify({ metadata: { finalizers } })], { namespace });
 const templates = {
   'templates/map.yaml': 'apiVersion: v1\nkind: ConfigMap\nmetadata: {name: app}\ndata: {port: "{{ .Values.port }}"}\n',
   'templates/service.yaml':
@@ -48,14 +50,14 @@ test.concurrent('for a new namespace, only validation counts, and nothing is wri
     const release = { namespace, release: 'app', options: {}, render };
     return compareRelease(kube, release, [], { phases: ['pre-install'], deployed: false });
   };
-  const hook = service(0, { annotations: { 'helm.sh/hook': 'pre-install' } });
+  const badHook = hook(service(0), 'pre-install');
   const unknownField = object('v1', 'ConfigMap', 'app', { date: {} });
 
   // The namespace `default` has a Service of this name.
   expect((await check([service(80), service(80, { name: 'kubernetes' })])).warnings).toEqual([]);
   const requests = [{ name: 'gpu', exactly: { deviceClassName: 'gpu', adminAccess: true } }];
   await check([object('resource.k8s.io/v1', 'ResourceClaim', 'app', { spec: { devices: { requests } } })]);
-  await expect(check([], [hook])).rejects.toThrow('spec.ports[0].port');
+  await expect(check([], [badHook])).rejects.toThrow('spec.ports[0].port');
   await expect(check([unknownField])).rejects.toThrow('--disable-openapi-validation');
   expect(proxy.requests.filter(({ write }) => write)).toEqual([]);
 
@@ -81,13 +83,9 @@ test.concurrent(
   'the successor of an object that is being deleted is checked before the first write',
   async ({ namespace, scratch, proxy, defer, expect }) => {
     const release = ['app', writeChart(scratch, templates), '-n', namespace, '--set'];
-    const setFinalizers = (finalizers: string[]) =>
-      kubectl(['patch', 'service/app', '--type=merge', '-p', JSON.stringify({ metadata: { finalizers } })], {
-        namespace,
-      });
     await pawlOk(['apply', ...release, 'port=80']);
-    await setFinalizers(['example.com/hold']);
-    defer(() => setFinalizers([]));
+    await setFinalizers(namespace, ['example.com/hold']);
+    defer(() => setFinalizers(namespace, []));
     await kubectl(['delete', 'service/app', '--wait=false'], { namespace });
 
     const { code, stderr } = await pawl(['apply', ...release, 'port=99999', '--timeout', '5s']);
@@ -95,14 +93,47 @@ test.concurrent(
     expect({ code, stderr }).toEqual({ code: 2, stderr: expect.stringContaining('spec.ports[0].port') });
     expect((await getObject('configmap/app', { namespace })).data).toEqual({ port: '80' });
     expect((await pawlOk(['plan', ...release, 'port=81'])).stdout).toContain('create Service');
-    for (const fault of [
-      { status: 403, message: 'create not allowed while custom resource definition is terminating' },
-      { status: 500, message: 'failed to allocate requested HealthCheck NodePort: provided port is already allocated' },
-    ]) {
-      const rule = proxy.inject({ method: 'POST', path: '/services', fault });
-      await pawlOk(['plan', ...release, 'port=81', '--kubeconfig', proxy.kubeconfig]);
-      expect(rule.hits()).toBeGreaterThan(0);
+    for (const [message, code] of [
+      ['create not allowed while custom resource definition is terminating', 0],
+      ['exceeded quota: services', 0],
+      ['admission webhook "a.b" denied the request: exceeded quota: its own', 1],
+      ['User "alice" cannot create resource "services"', 1],
+    ] as const) {
+      const rule = proxy.inject({ method: 'POST', path: '/services', fault: { status: 403, message } });
+      const plan = await pawl(['plan', ...release, 'port=81', '--kubeconfig', proxy.kubeconfig]);
+      expect([plan.code, rule.hits() > 0], message).toEqual([code, true]);
       rule.remove();
     }
+  },
+);
+
+test.concurrent(
+  'a Service that is made again may ask for its own node ports, and for no other',
+  async ({ release, namespace, defer, expect }) => {
+    const balancer = (name: string, spec: object = {}) =>
+      object('v1', 'Service', name, {
+        spec: { type: 'LoadBalancer', externalTrafficPolicy: 'Local', ports: [{ port: 80 }], ...spec },
+      });
+    const plan = (spec: object) =>
+      release.client.plan(release.request([balancer('app', spec)], { allowRecreate: true }));
+    await release.apply([balancer('app'), balancer('other')], { wait: false });
+    const [own, other] = [(await release.live(balancer('app'))).spec, (await release.live(balancer('other'))).spec];
+    const on = ({ ports }: any, more = {}) => ({ ports: [{ port: 80, nodePort: ports[0].nodePort }], ...more });
+    const [immutable, { healthCheckNodePort }] = [{ loadBalancerClass: 'example.com/new' }, own];
+
+    for (const spec of [on(own, immutable), { ...immutable, healthCheckNodePort }])
+      expect((await plan(spec)).changes[0]!.costs).toEqual([expect.stringContaining('cluster IP')]);
+    await expect(plan(on(other, immutable))).rejects.toThrow('already allocated');
+
+    const planHook = (spec: object) =>
+      release.client.plan(release.request([hook(balancer('app', spec), 'pre-upgrade')]));
+    await planHook(on(own));
+    await expect(planHook(on(other))).rejects.toThrow('already allocated');
+
+    await setFinalizers(namespace, ['example.com/hold']);
+    defer(() => setFinalizers(namespace, []));
+    await kubectl(['delete', 'service/app', '--wait=false'], { namespace });
+    expect((await plan(on(own))).changes[0]).toMatchObject({ name: 'app', action: 'created' });
+    await expect(plan(on(other))).rejects.toThrow('already allocated');
   },
 );
