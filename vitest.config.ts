@@ -1,5 +1,8 @@
 import { defineConfig } from 'vitest/config';
+import { saveCpu } from './test/support/save-cpu.js';
 import Sequencer from './test/support/sequencer.js';
+
+saveCpu();
 
 // Files share a process, because loading Temporal's client anew for each would take minutes in all.
 const shared = { setupFiles: ['test/support/setup-file.ts'], isolate: false };

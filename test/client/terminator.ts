@@ -3,6 +3,7 @@ import { readFileSync } from 'node:fs';
 import { connect, createSecureServer, type Http2Session, type SecureServerOptions } from 'node:http2';
 import type { AddressInfo } from 'node:net';
 import { join } from 'node:path';
+import { quickKey } from '../support/certificates.js';
 import { output } from '../support/index.js';
 
 /** Ends TLS in front of a Temporal server, as an ingress does, and turns away calls without the API key. */
@@ -39,7 +40,7 @@ export async function startTerminator(upstream: string, tls: SecureServerOptions
 export async function issue(dir: string, name: string, authority: { certFile: string; keyFile: string }) {
   const [certFile, keyFile] = [join(dir, `${name}.crt`), join(dir, `${name}.key`)];
   await output('openssl', [
-    ...['req', '-x509', '-newkey', 'ec', '-pkeyopt', 'ec_paramgen_curve:P-256', '-nodes', '-subj', `/CN=${name}`],
+    ...['req', '-x509', '-newkey', ...quickKey, '-nodes', '-subj', `/CN=${name}`],
     ...['-addext', `subjectAltName=DNS:${name}`, '-addext', 'basicConstraints=critical,CA:FALSE'],
     ...['-CA', authority.certFile, '-CAkey', authority.keyFile, '-keyout', keyFile, '-out', certFile],
   ]);

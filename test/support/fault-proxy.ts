@@ -14,7 +14,7 @@ import { Credentials } from '../../src/kube/connection/credentials.js';
 import { dialer } from '../../src/kube/connection/dial.js';
 import { Kubeconfig } from '../../src/kube/connection/kubeconfig.js';
 import { proxyFor } from '../../src/kube/connection/proxy.js';
-import { selfSigned } from './certificates.js';
+import { quickKey, selfSigned } from './certificates.js';
 
 export interface SeenRequest {
   method: string;
@@ -104,7 +104,7 @@ export async function startFaultProxy(options: FaultProxyOptions = {}) {
 
   const dir = mkdtempSync(join(tmpdir(), 'pawl-proxy-'));
   const { cert, key } =
-    options.certificate ?? (await selfSigned(dir, 'fault-proxy', ['IP:127.0.0.1', 'DNS:fault-proxy.test']));
+    options.certificate ?? (await selfSigned(dir, 'fault-proxy', ['IP:127.0.0.1', 'DNS:fault-proxy.test'], quickKey));
   const token = randomUUID();
   const accepts = options.accepts ?? ((given: string) => given === token);
   const requests: SeenRequest[] = [];

@@ -1,11 +1,14 @@
 import type { TestProject } from 'vitest/node';
+import { launchKubectlProxy } from './kubectl-proxy.js';
 import { setStage } from './stage.js';
 
 export default async function setUp(project: TestProject): Promise<() => Promise<void>> {
-  // The suite is short of CPU and not of memory, so the cluster and Temporal collect their garbage less often.
-  process.env.GOGC ??= '400';
   const worker = process.env.PAWL_TEST_WORKER !== 'off';
   const { services, cleanUp } = await setStage({ build: worker, worker, inMemory: true });
+  const proxy = await launchKubectlProxy(services).catch(async (error: unknown) => {
+    await cleanUp();
+    throw error;
+  });
   project.provide('services', services);
-  return cleanUp;
+  return () => proxy.kill().then(cleanUp);
 }

@@ -1,4 +1,5 @@
 // Tests look at the cluster with kubectl and helm, so that pawl's own code never judges pawl.
+import { collectionPath, isProxied, throughProxy } from './kubectl-proxy.js';
 import { output, type RunOptions } from './process.js';
 import { uniqueName } from './scratch.js';
 import { until } from './until.js';
@@ -20,13 +21,31 @@ export const helm = (args: string[], options?: ClusterOptions) => call('helm', a
 
 /** One object with its managed fields, such as `getObject('statefulset/db', { namespace })`. Undefined if absent. */
 export async function getObject(name: string, options?: ClusterOptions): Promise<any> {
+  const [kind, objectName] = name.split('/');
+  const path = collectionPath(`${kind}s`, options?.namespace);
+  if (path && isProxied(options)) return throughProxy('GET', `${path}/${objectName}`);
   const text = await kubectl(['get', name, '--ignore-not-found', '--show-managed-fields', '-o', 'json'], options);
   return text.trim() ? JSON.parse(text) : undefined;
 }
 
 export async function listObjects(kinds: string, options?: ClusterOptions & { selector?: string }): Promise<any[]> {
+  const paths = kinds.split(',').map((resource) => collectionPath(resource, options?.namespace));
+  if (paths.every(Boolean) && isProxied(options)) {
+    const query = new URLSearchParams({ labelSelector: options?.selector ?? '' });
+    return (await Promise.all(paths.map((path) => throughProxy('GET', `${path}?${query}`)))).flatMap(itemsOf);
+  }
   const selector = options?.selector ? ['--selector', options.selector] : [];
   return JSON.parse(await kubectl(['get', kinds, ...selector, '-o', 'json'], options)).items;
+}
+
+/** As kubectl prints them: each with its kind, and without managed fields. */
+function itemsOf({ apiVersion, kind, items }: any): any[] {
+  return items.map(({ metadata: { managedFields, ...metadata }, ...rest }: any) => ({
+    apiVersion,
+    kind: kind.replace(/List$/, ''),
+    metadata,
+    ...rest,
+  }));
 }
 
 /** `kubectl apply` of YAML text or of objects. */
@@ -41,22 +60,21 @@ export async function applyObjects(objects: string | object[], options?: Cluster
  * pod that returns under the same name, and then never ends.
  */
 export async function deletePods(which: string[], options?: ClusterOptions): Promise<void> {
-  const uidsOf = async (pods: string[]) =>
-    (await kubectl(['get', 'pods', ...pods, '--no-headers', '-o', 'custom-columns=:.metadata.uid'], options))
-      .split(/\s+/)
-      .filter(Boolean);
-  const deleted = await uidsOf(which);
+  const uids = await kubectl(['get', 'pods', ...which, '--no-headers', '-o', 'custom-columns=:.metadata.uid'], options);
+  const deleted = uids.split(/\s+/);
   await kubectl(['delete', 'pods', ...which, '--wait=false'], options);
-  await until(async () => !(await uidsOf([])).some((uid) => deleted.includes(uid)));
+  await until(async () => !(await listObjects('pods', options)).some(({ metadata }) => deleted.includes(metadata.uid)));
 }
 
 export async function createNamespace(options?: ClusterOptions): Promise<string> {
   const name = uniqueName('test');
-  await kubectl(['create', 'namespace', name], options);
+  if (isProxied(options)) await throughProxy('POST', '/api/v1/namespaces', { metadata: { name } });
+  else await kubectl(['create', 'namespace', name], options);
   return name;
 }
 
 /** Does not wait for the namespace to go. */
 export async function deleteNamespace(name: string, options?: ClusterOptions): Promise<void> {
-  await kubectl(['delete', 'namespace', name, '--wait=false', '--ignore-not-found'], options);
+  if (isProxied(options)) await throughProxy('DELETE', `/api/v1/namespaces/${name}`);
+  else await kubectl(['delete', 'namespace', name, '--wait=false', '--ignore-not-found'], options);
 }

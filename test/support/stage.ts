@@ -66,6 +66,9 @@ export async function setStage({ build = true, worker: withWorker = true, inMemo
 
     if (withWorker) {
       const worker = await launchWorker({ taskQueue: services.taskQueue });
+      // A worker writes its code cache only when it ends well, and the tests kill theirs.
+      await worker.kill('SIGTERM');
+      await worker.restart();
       const saveLog = () => writeFileSync(services.workerLog, worker.log());
       saveLog();
       const saving = setInterval(saveLog, 1000);
