@@ -1,11 +1,12 @@
 import { applyOrReplace, withValidationHint } from '../../kube/apply/apply-or-replace.js';
 import { hasObstacle, hasStatus, KubeError } from '../../kube/errors.js';
 import type { Kube } from '../../kube/kube.js';
-import { describeRef, type KubeObject, type LiveObject, refOf, withMetadata } from '../../kube/objects.js';
+import { describeRef, type LiveObject, refOf, withMetadata } from '../../kube/objects.js';
 import { hasKind, isPermanent, PawlError } from '../../spec/errors.js';
 import { releaseManager } from '../../spec/names.js';
 import type { DesiredObject } from './desired-objects.js';
 import { type DryRunErrorTest, lacksNamespace } from './expected-errors.js';
+import { withoutHeldAddresses } from './held-addresses.js';
 
 export interface DryRunContext {
   kube: Kube;
@@ -39,19 +40,26 @@ export async function dryRunApply(
 
 /** For an object that is deleted and created again, such as a hook. The live one holds its name and its addresses. */
 export async function dryRunSuccessor(context: DryRunContext, desired: DesiredObject): Promise<void> {
-  const { object, ref } = desired;
+  if (!(await tryCreate(context, desired))) return;
+  // The server allocates before it validates, so it has not yet looked at the rest of this Service.
+  const object = withoutHeldAddresses(desired.object, await context.kube.get(desired.ref));
+  const taken = await tryCreate(context, { ...desired, object });
+  // For the port of a health check the status is 500, though waiting cannot help.
+  if (taken) throw new KubeError('failed', taken.message, 422, 'Invalid');
+}
+
+/** Returns the error if an address is taken, and throws any other that counts. */
+async function tryCreate(context: DryRunContext, desired: DesiredObject): Promise<KubeError | undefined> {
   try {
     await dryRunCreate(context, desired);
   } catch (error) {
+    if (hasObstacle(error, 'addressTaken')) return error as KubeError;
     // The server checks the name last, so a conflict means that the object passed validation and admission.
-    if (hasStatus(error, 409)) return;
-    if (context.isExpectedError(object, error))
-      return lacksNamespace(error) ? dryRunInStandIn(context, desired) : undefined;
-    if (!hasObstacle(error, 'addressTaken')) throw withValidationHint(error);
-    const predecessor = await context.kube.get(ref);
-    if (!predecessor) await dryRunApply(context, desired);
-    else if (!holdsAddresses(predecessor, object)) throw error;
+    const passed = hasStatus(error, 409) && !hasObstacle(error, 'denial');
+    if (!passed && !context.isExpectedError(desired.object, error)) throw withValidationHint(error);
+    if (lacksNamespace(error)) await dryRunInStandIn(context, desired);
   }
+  return undefined;
 }
 
 /** An object that is being deleted also holds its share of a quota, and may be going with its namespace or its CRD. */
@@ -98,15 +106,4 @@ async function dryRunCreate({ kube, onWarning }: DryRunContext, desired: Desired
   const warn = (warning: string): void => onWarning?.(`${describeRef(ref)}: ${warning}`);
   const options = { manager: releaseManager, dryRun: true, metadataOnly: true, ignoreUnknownFields };
   await kube.create(object, { ...options, onWarning: ignoreUnknownFields ? warn : undefined });
-}
-
-/** Whether the old Service has every IP address and node port that the new one names, so that deleting it frees them. */
-function holdsAddresses(live: KubeObject, service: KubeObject): boolean {
-  type Spec = { clusterIP?: string; healthCheckNodePort?: number; ports?: { nodePort?: number }[] };
-  const addressesOf = ({ clusterIP, healthCheckNodePort, ports }: Spec = {}): unknown[] =>
-    [clusterIP, healthCheckNodePort, ...(ports ?? []).map(({ nodePort }) => nodePort)].filter(
-      (address) => address && address !== 'None',
-    );
-  const held = addressesOf(live.spec as Spec | undefined);
-  return addressesOf(service.spec as Spec | undefined).every((address) => held.includes(address));
 }

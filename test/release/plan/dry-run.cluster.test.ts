@@ -93,13 +93,14 @@ test.concurrent(
     expect({ code, stderr }).toEqual({ code: 2, stderr: expect.stringContaining('spec.ports[0].port') });
     expect((await getObject('configmap/app', { namespace })).data).toEqual({ port: '80' });
     expect((await pawlOk(['plan', ...release, 'port=81'])).stdout).toContain('create Service');
-    for (const [message, code] of [
-      ['create not allowed while custom resource definition is terminating', 0],
-      ['exceeded quota: services', 0],
-      ['admission webhook "a.b" denied the request: exceeded quota: its own', 1],
-      ['User "alice" cannot create resource "services"', 1],
+    for (const [status, message, code] of [
+      [403, 'create not allowed while custom resource definition is terminating', 0],
+      [403, 'exceeded quota: services', 0],
+      [409, 'admission webhook "a.b" denied the request: a duplicate', 1],
+      [403, 'admission webhook "a.b" denied the request: exceeded quota: its own', 1],
+      [403, 'User "alice" cannot create resource "services"', 1],
     ] as const) {
-      const rule = proxy.inject({ method: 'POST', path: '/services', fault: { status: 403, message } });
+      const rule = proxy.inject({ method: 'POST', path: '/services', fault: { status, message } });
       const plan = await pawl(['plan', ...release, 'port=81', '--kubeconfig', proxy.kubeconfig]);
       expect([plan.code, rule.hits() > 0], message).toEqual([code, true]);
       rule.remove();
@@ -123,7 +124,9 @@ test.concurrent(
 
     for (const spec of [on(own, immutable), { ...immutable, healthCheckNodePort }])
       expect((await plan(spec)).changes[0]!.costs).toEqual([expect.stringContaining('cluster IP')]);
-    await expect(plan(on(other, immutable))).rejects.toThrow('already allocated');
+    for (const spec of [on(other, immutable), { ...immutable, healthCheckNodePort: other.healthCheckNodePort }])
+      await expect(plan(spec)).rejects.toMatchObject({ kind: 'input', message: expect.stringMatching('allocated') });
+    await expect(plan(on(own, { ...immutable, sessionAffinity: 'Sticky' }))).rejects.toThrow('sessionAffinity');
 
     const planHook = (spec: object) =>
       release.client.plan(release.request([hook(balancer('app', spec), 'pre-upgrade')]));
@@ -133,7 +136,14 @@ test.concurrent(
     await setFinalizers(namespace, ['example.com/hold']);
     defer(() => setFinalizers(namespace, []));
     await kubectl(['delete', 'service/app', '--wait=false'], { namespace });
-    expect((await plan(on(own))).changes[0]).toMatchObject({ name: 'app', action: 'created' });
+    const ports = [
+      { ...on(own).ports[0], name: 'old' },
+      { name: 'new', port: 81, nodePort: 30_008 },
+    ];
+    expect((await plan({ clusterIP: own.clusterIP, ports })).changes[0]).toMatchObject({
+      name: 'app',
+      action: 'created',
+    });
     await expect(plan(on(other))).rejects.toThrow('already allocated');
   },
 );
