@@ -105,16 +105,20 @@ export class Scenario {
     return this.handle(workflowId).signal(name);
   }
 
-  /** Sends a parent's signals while the workflow is busy with an unknown one, so that its next task gets them all. */
-  async signalInOneTask(names: string[], workflowId?: string): Promise<void> {
-    const handle = this.handle(workflowId);
+  /** Keeps the workflow in a task, that of an unknown signal, until `work` has ended. */
+  async duringOneTask(work: () => Promise<void>, workflowId?: string): Promise<void> {
     await new Promise<void>((resolve, reject) => {
-      const sendAll = async () => {
-        for (const name of names) await handle.signal(name, { fromParent: true });
-      };
-      heldPayloads.set(JSON.stringify(this.id), () => sendAll().then(resolve, reject));
-      handle.signal('unknown', this.id).catch(reject);
+      heldPayloads.set(JSON.stringify(this.id), () => work().then(resolve, reject));
+      this.handle(workflowId).signal('unknown', this.id).catch(reject);
     }).finally(() => heldPayloads.delete(JSON.stringify(this.id)));
+  }
+
+  /** Sends a parent's signals while the workflow is busy, so that its next task gets them all. */
+  signalInOneTask(names: string[], workflowId?: string): Promise<void> {
+    const sendAll = async () => {
+      for (const name of names) await this.handle(workflowId).signal(name, { fromParent: true });
+    };
+    return this.duringOneTask(sendAll, workflowId);
   }
 
   /** Sends an update that must be refused, and returns the reason. */

@@ -12,7 +12,6 @@ import type { Session, Where } from '../session.js';
 import type { Handle } from '../temporal/handle.js';
 import type { LiveStatus } from '../temporal/observer.js';
 
-const queryTimeoutMs = 5000;
 const pollIntervalMs = 300;
 
 function unlessPawlError(error: unknown): undefined {
@@ -30,9 +29,7 @@ export async function plansOfStage(
 ): Promise<Plan[]> {
   if (!(await session.find(workflowId))?.running) return [];
   const temporal = await session.temporal();
-  const asked = await temporal
-    .withWorkflow({ workflowId }, (handle) => handle.query<StagePlan | undefined>(stagePlanQuery), queryTimeoutMs)
-    .catch(unlessPawlError);
+  const asked = await temporal.query<StagePlan | undefined>({ workflowId }, stagePlanQuery).catch(unlessPawlError);
   const plans = await concurrently(asked && asked.id === planId ? asked.changes : [], async ({ sealed, ...place }) => {
     const kube = sealed && (await kubeFor(session, place, where));
     return kube && ((await unseal(kube, sealed).catch(unlessPawlError)) as Plan | undefined);

@@ -39,6 +39,11 @@ function grpcCause(error: unknown): { code: number; details: string } | undefine
   return error instanceof Error ? grpcCause(error.cause) : undefined;
 }
 
+/** While a workflow task is under way, Temporal holds one query for it, and turns the others away. */
+export function isQueryBufferFull(error: unknown): boolean {
+  return !!grpcCause(error)?.details.includes('query buffer is full');
+}
+
 /** Names the server and the fix for an SDK error, and returns any other unchanged. */
 export function explainTemporalError(error: unknown, client: Client): unknown {
   for (let cause = error; cause instanceof Error; cause = cause.cause) if (cause instanceof PawlError) return cause;

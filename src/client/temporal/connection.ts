@@ -1,13 +1,17 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { type Client, type WorkflowHandle, WorkflowNotFoundError } from '@temporalio/client';
 import type { Background, BackgroundOptions } from '../../local/background.js';
 import { type ConnectionOptions, type Endpoint, openBackground } from './background.js';
-import { explainTemporalError, temporalClient } from './client.js';
+import { explainTemporalError, isQueryBufferFull, temporalClient } from './client.js';
 import { type Execution, toExecution } from './execution.js';
 import type { TemporalSettings } from './settings.js';
 
 export type { ConnectionOptions };
 
 const callTimeoutMs = 10_000;
+/** A query may wait for a dead worker's sticky queue to time out, and then for a replay. */
+const queryTimeoutMs = 5000;
+const queryRetryMs = 100;
 /** `TASK_QUEUE_TYPE_WORKFLOW`. */
 const workflowQueue = 1;
 
@@ -49,6 +53,20 @@ export class TemporalConnection {
         return undefined;
       },
     );
+  }
+
+  /** Waits for its turn behind another caller's query. Without `runId` it asks the latest run. */
+  query<T>({ workflowId, runId }: { workflowId: string; runId?: string }, name: string): Promise<T> {
+    return this.call(async (client) => {
+      // The first try after the deadline fails for that reason.
+      for (; ; await sleep(queryRetryMs)) {
+        try {
+          return await client.workflow.getHandle(workflowId, runId).query<T>(name);
+        } catch (error) {
+          if (!isQueryBufferFull(error)) throw error;
+        }
+      }
+    }, queryTimeoutMs);
   }
 
   async describe(workflowId: string, runId?: string): Promise<Execution | undefined> {

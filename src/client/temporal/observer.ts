@@ -12,8 +12,6 @@ export interface LiveStatus<Result = unknown> extends Status<Result> {
 
 const stallTimeoutMs = 3000;
 const lateHeartbeatMs = 2000;
-/** A query may wait for a dead worker's sticky queue to time out, and then for a replay. */
-const queryTimeoutMs = 5000;
 const maxChildrenShown = 10;
 const briefChildMs = 2000;
 
@@ -64,10 +62,7 @@ export class WorkflowObserver<Result> {
   private async query({ workflowId, runId, version, taskQueue }: Execution): Promise<string | undefined> {
     if (this.answer?.version === version) return undefined;
     try {
-      const status = await this.temporal.call(
-        (client) => client.workflow.getHandle(workflowId, runId).query<Status<Result>>(statusQuery),
-        queryTimeoutMs,
-      );
+      const status = await this.temporal.query<Status<Result>>({ workflowId, runId }, statusQuery);
       this.answer = { version, status };
       return undefined;
     } catch (error) {
