@@ -1,5 +1,5 @@
 import { applyOrReplace, withValidationHint } from '../../kube/apply/apply-or-replace.js';
-import { hasObstacle, hasStatus, KubeError } from '../../kube/errors.js';
+import { alreadyExists, hasObstacle, hasStatus, KubeError } from '../../kube/errors.js';
 import type { Kube } from '../../kube/kube.js';
 import { describeRef, type LiveObject, refOf, withMetadata } from '../../kube/objects.js';
 import { hasKind, isPermanent, PawlError } from '../../spec/errors.js';
@@ -54,8 +54,8 @@ async function tryCreate(context: DryRunContext, desired: DesiredObject): Promis
     await dryRunCreate(context, desired);
   } catch (error) {
     if (hasObstacle(error, 'addressTaken')) return error as KubeError;
-    // The server checks the name last, so a conflict means that the object passed validation and admission.
-    const passed = hasStatus(error, 409) && !hasObstacle(error, 'denial');
+    // The server checks the name last, so a taken name means that the object passed validation and admission.
+    const passed = alreadyExists(error) && !hasObstacle(error, 'denial');
     if (!passed && !context.isExpectedError(desired.object, error)) throw withValidationHint(error);
     if (lacksNamespace(error)) await dryRunInStandIn(context, desired);
   }

@@ -109,6 +109,33 @@ test.concurrent(
 );
 
 test.concurrent(
+  'of all conflicts, only a name that is taken passes the dry run of a hook',
+  async ({ namespace, proxy, expect }) => {
+    const kube = await connectKube(proxy.kubeconfig);
+    const render = {
+      chart: { name: 'test', version: '1' },
+      crds: [],
+      hooks: [hook(service(80), 'pre-install')],
+      objects: [],
+    };
+    const checkWith = async (reason: string, message: string) => {
+      const rule = proxy.inject({ method: 'POST', path: '/services', fault: { status: 409, reason, message } });
+      const release = { namespace, release: 'app', options: {}, render };
+      const outcome = await compareRelease(kube, release, [], { phases: ['pre-install'], deployed: false }).then(
+        () => 'passed',
+        (error) => error.kind,
+      );
+      rule.remove();
+      return [outcome, rule.hits() > 0];
+    };
+
+    expect(await checkWith('AlreadyExists', 'services "app" already exists')).toEqual(['passed', true]);
+    expect(await checkWith('Conflict', 'Operation cannot be fulfilled on resourcequotas')).toEqual([transient, true]);
+    expect(await checkWith('AlreadyExists', 'admission webhook "a.b" denied the request')).toEqual(['refused', true]);
+  },
+);
+
+test.concurrent(
   'a Service that is made again may ask for its own node ports, and for no other',
   async ({ release, namespace, defer, expect }) => {
     const balancer = (name: string, spec: object = {}) =>
