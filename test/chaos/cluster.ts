@@ -6,19 +6,18 @@ import { createInterface } from 'node:readline';
 import { json } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { kubectl } from '../support/kubectl.js';
+import { collectionPath, itemsOf } from '../support/rest.js';
 import { until } from '../support/until.js';
 import type { Change } from './evidence.js';
 import { clock } from './journal.js';
 
-const groups: Record<string, string> = {
-  ...{ pods: 'api/v1', configmaps: 'api/v1', secrets: 'api/v1', persistentvolumeclaims: 'api/v1' },
-  ...{ statefulsets: 'apis/apps/v1', deployments: 'apis/apps/v1', jobs: 'apis/batch/v1' },
-  ...{ networkpolicies: 'apis/networking.k8s.io/v1', poddisruptionbudgets: 'apis/policy/v1' },
-};
+const watchedResources = [
+  ...['pods', 'configmaps', 'secrets', 'persistentvolumeclaims'],
+  ...['statefulsets', 'deployments', 'jobs', 'networkpolicies', 'poddisruptionbudgets'],
+];
 
 export function pathOf({ kind, metadata: { namespace, name } }: any): string {
-  const plural = `${kind.toLowerCase()}s`;
-  return `/${groups[plural]}/namespaces/${namespace}/${plural}/${name}`;
+  return `${collectionPath(`${kind.toLowerCase()}s`, namespace)}/${name}`;
 }
 
 export type Cluster = Awaited<ReturnType<typeof openCluster>>;
@@ -71,7 +70,7 @@ export async function openCluster() {
     // A restarted API server has forgotten its events. What changed while it started is read from etcd in one step.
     const catchUp = async (oldest: string) => {
       const list = await call('GET', `${path}?resourceVersion=${oldest}&resourceVersionMatch=Exact`);
-      const items = new Map<string, any>(list.items.map((item: any) => [item.metadata.uid, item]));
+      const items = new Map<string, any>(itemsOf(list).map((item: any) => [item.metadata.uid, item]));
       const sameName = ({ metadata }: any) => list.items.find((item: any) => item.metadata.name === metadata.name);
       for (const [uid, object] of known) {
         const at = Number(sameName(object)?.metadata.resourceVersion ?? oldest) - 0.5;
@@ -79,8 +78,7 @@ export async function openCluster() {
       }
       for (const [uid, item] of items) {
         if (known.get(uid)?.metadata.resourceVersion === item.metadata.resourceVersion) continue;
-        const object = { apiVersion: list.apiVersion, kind: list.kind.replace(/List$/, ''), ...item };
-        see(known.has(uid) ? 'MODIFIED' : 'ADDED', object);
+        see(known.has(uid) ? 'MODIFIED' : 'ADDED', item);
       }
       version = oldest;
     };
@@ -128,8 +126,8 @@ export async function openCluster() {
     async watch(name: string) {
       const from = String(await now());
       await call('POST', '/api/v1/namespaces', { metadata: { name } });
-      for (const [plural, group] of Object.entries(groups)) {
-        watched.push(`/${group}/namespaces/${name}/${plural}`);
+      for (const resource of watchedResources) {
+        watched.push(collectionPath(resource, name)!);
         void follow(watched.at(-1)!, from);
       }
     },

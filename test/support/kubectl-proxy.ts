@@ -9,20 +9,6 @@ import type { Services } from './environment.js';
 import { type Running, start } from './process.js';
 import { until } from './until.js';
 
-/** The resources that the tests read most, each with the path of its API group. */
-const groupPaths: Partial<Record<string, string>> = {
-  configmaps: '/api/v1',
-  events: '/api/v1',
-  pods: '/api/v1',
-  secrets: '/api/v1',
-  services: '/api/v1',
-  cronjobs: '/apis/batch/v1',
-  daemonsets: '/apis/apps/v1',
-  deployments: '/apis/apps/v1',
-  statefulsets: '/apis/apps/v1',
-  leases: '/apis/coordination.k8s.io/v1',
-};
-
 const socketOf = ({ dir }: Services) => join(dir, 'kubectl.sock');
 let served: Services | undefined;
 
@@ -41,12 +27,6 @@ export function useKubectlProxy(services: Services | undefined): void {
 /** Whether the proxy leads where kubectl would go. */
 export function isProxied({ kubeconfig, env }: { kubeconfig?: string; env?: object } = {}): boolean {
   return !!served && !env && (kubeconfig ?? process.env.KUBECONFIG) === served.kubeconfig;
-}
-
-/** Undefined where it takes kubectl's discovery to tell. */
-export function collectionPath(resource: string, namespace: string | undefined): string | undefined {
-  const group = groupPaths[resource];
-  return group && namespace && `${group}/namespaces/${namespace}/${resource}`;
 }
 
 /** Returns undefined for an object that is not found, and throws for any other failure. */

@@ -1,6 +1,7 @@
 // Tests look at the cluster with kubectl and helm, so that pawl's own code never judges pawl.
-import { collectionPath, isProxied, throughProxy } from './kubectl-proxy.js';
+import { isProxied, throughProxy } from './kubectl-proxy.js';
 import { output, type RunOptions } from './process.js';
+import { collectionPath, itemsOf } from './rest.js';
 import { uniqueName } from './scratch.js';
 import { until } from './until.js';
 
@@ -36,16 +37,6 @@ export async function listObjects(kinds: string, options?: ClusterOptions & { se
   }
   const selector = options?.selector ? ['--selector', options.selector] : [];
   return JSON.parse(await kubectl(['get', kinds, ...selector, '-o', 'json'], options)).items;
-}
-
-/** As kubectl prints them: each with its kind, and without managed fields. */
-function itemsOf({ apiVersion, kind, items }: any): any[] {
-  return items.map(({ metadata: { managedFields, ...metadata }, ...rest }: any) => ({
-    apiVersion,
-    kind: kind.replace(/List$/, ''),
-    metadata,
-    ...rest,
-  }));
 }
 
 /** `kubectl apply` of YAML text or of objects. */

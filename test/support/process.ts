@@ -1,4 +1,4 @@
-import { spawn } from 'node:child_process';
+import { type ChildProcess, spawn } from 'node:child_process';
 import { basename } from 'node:path';
 import type { Env } from './environment.js';
 
@@ -34,6 +34,13 @@ export interface Running {
   done: Promise<Outcome>;
 }
 
+const children = new Set<ChildProcess>();
+
+/** A test that fails or times out does not wait for the commands that it started. */
+export function killLeftovers(): void {
+  for (const child of children) child.kill('SIGKILL');
+}
+
 export function start(program: string, args: string[], { env, cwd, input, urgent }: RunOptions = {}): Running {
   const [file, ...rest] = [
     ...(urgent && process.getuid?.() === 0 ? ['/usr/bin/nice', '-n', '-8'] : []),
@@ -41,6 +48,7 @@ export function start(program: string, args: string[], { env, cwd, input, urgent
     ...args,
   ];
   const child = spawn(file!, rest, { cwd, env: { ...process.env, ...env } });
+  children.add(child.on('close', () => children.delete(child)));
   const printed = { stdout: '', stderr: '' };
   child.stdout.setEncoding('utf8').on('data', (text: string) => (printed.stdout += text));
   child.stderr.setEncoding('utf8').on('data', (text: string) => (printed.stderr += text));
