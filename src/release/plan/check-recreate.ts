@@ -4,6 +4,7 @@ import { PawlError } from '../../spec/errors.js';
 import { stageOf } from '../apply/order.js';
 import { groupKind } from '../identity.js';
 import { hasKeepPolicy, whyKindIsKept } from '../prune/keep.js';
+import { checkNewAddresses } from './check-new-addresses.js';
 import type { DesiredObject } from './desired-objects.js';
 import { type DryRunContext, dryRunSuccessor } from './dry-run.js';
 
@@ -60,5 +61,6 @@ export async function checkRecreate(
   }
   await context.kube.delete(refOf(live), { uid: live.metadata.uid, dryRun: true });
   await dryRunSuccessor(context, desired);
+  if (groupKind(live) === 'Service') await checkNewAddresses(context.kube, desired);
   return cost;
 }

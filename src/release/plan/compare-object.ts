@@ -162,7 +162,7 @@ async function compareInPlace(
   const state = compareMetadata(desired, entry, live);
   const { object } = desired;
   if (state === 'missing' || !live) {
-    if (live) await dryRunAfterDeletion(context, desired);
+    if (live) await dryRunAfterDeletion(context, desired, live);
     else if (!context.hasPassed?.(desired, live)) await dryRunApply(context, desired);
     const rollout = isStatefulSet(object) ? await previewNewManifest(kube, object, context) : undefined;
     const after = context.detail ? object : undefined;

@@ -15,7 +15,7 @@ import type { InventoryEntry } from '../revision/revision.js';
 import { checkLivePresets } from './check-presets.js';
 import { type CompareContext, compareMetadata, compareObject, type ObjectComparison } from './compare-object.js';
 import { type DesiredObject, desiredObjects, type DesiredRelease, objectOf } from './desired-objects.js';
-import { dryRunSuccessor } from './dry-run.js';
+import { dryRunAfterDeletion, dryRunSuccessor } from './dry-run.js';
 import { expectedDryRunErrors } from './expected-errors.js';
 import { readLiveObjects } from './live-objects.js';
 import { assertKeepsServedVersions } from './served-versions.js';
@@ -130,7 +130,7 @@ export async function compareRelease(
       if (object && !options.adopt && !mayReplace(desiredRelease, object, entries.get(hook.key))) {
         throw notOursError(desiredRelease, object);
       }
-      return dryRunSuccessor(context, hook);
+      return object ? dryRunAfterDeletion(context, hook, object) : dryRunSuccessor(context, hook);
     }),
   );
   if (problems.length > 0) throw combinedError(problems);

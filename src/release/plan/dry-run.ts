@@ -6,7 +6,7 @@ import { hasKind, isPermanent, PawlError } from '../../spec/errors.js';
 import { releaseManager } from '../../spec/names.js';
 import type { DesiredObject } from './desired-objects.js';
 import { type DryRunErrorTest, lacksNamespace } from './expected-errors.js';
-import { withoutHeldAddresses } from './held-addresses.js';
+import { allocatedPort, withStandInPorts } from './stand-in-ports.js';
 
 export interface DryRunContext {
   kube: Kube;
@@ -18,6 +18,8 @@ export interface DryRunContext {
 
 /** Whether one of these is valid depends on its namespace: on a LimitRange, or on a label that allows admin access. */
 const kindsBoundToNamespace = ['Pod', 'ResourceClaim', 'ResourceClaimTemplate'];
+
+const maxTakenStandIns = 200;
 
 /** Returns undefined if the dry run needs other objects of the release to exist first. */
 export async function dryRunApply(
@@ -38,17 +40,45 @@ export async function dryRunApply(
   }
 }
 
-/** For an object that is deleted and created again, such as a hook. The live one holds its name and its addresses. */
+/** For an object that is deleted and created again, such as a hook. The live one holds its name and its node ports. */
 export async function dryRunSuccessor(context: DryRunContext, desired: DesiredObject): Promise<void> {
   if (!(await tryCreate(context, desired))) return;
   // The server allocates before it validates, so it has not yet looked at the rest of this Service.
-  const object = withoutHeldAddresses(desired.object, await context.kube.get(desired.ref));
-  const taken = await tryCreate(context, { ...desired, object });
-  // For the port of a health check the status is 500, though waiting cannot help.
-  if (taken) throw new KubeError('failed', taken.message, 422, 'Invalid');
+  const predecessor = await context.kube.get(desired.ref);
+  try {
+    await dryRunOnStandInPorts(context, desired, predecessor, 1).catch((error: unknown) => {
+      // A policy may allow only a range of node ports, which ends at this one.
+      if (!hasObstacle(error, 'denial')) throw error;
+      return dryRunOnStandInPorts(context, desired, predecessor, -1);
+    });
+  } catch (error) {
+    if (hasObstacle(error, 'denial'))
+      (error as KubeError).message +=
+        '\n  this was tried on free node ports next to those that the old Service holds; if only that is the cause, delete the old one first';
+    throw error;
+  }
 }
 
-/** Returns the error if an address is taken, and throws any other that counts. */
+async function dryRunOnStandInPorts(
+  context: DryRunContext,
+  desired: DesiredObject,
+  predecessor: LiveObject | undefined,
+  direction: 1 | -1,
+): Promise<void> {
+  const taken: number[] = [];
+  for (;;) {
+    const { object, standIns } = withStandInPorts(desired.object, predecessor, direction, taken);
+    const error = await tryCreate(context, { ...desired, object });
+    if (!error) return;
+    const port = allocatedPort(object, error.message);
+    // For the port of a health check the status is 500, though waiting cannot help.
+    if (!port || !standIns.includes(port) || taken.length === maxTakenStandIns)
+      throw new KubeError('failed', error.message, 422, 'Invalid');
+    taken.push(port);
+  }
+}
+
+/** Returns the error if a node port is taken, and throws any other that counts. */
 async function tryCreate(context: DryRunContext, desired: DesiredObject): Promise<KubeError | undefined> {
   try {
     await dryRunCreate(context, desired);
@@ -62,12 +92,20 @@ async function tryCreate(context: DryRunContext, desired: DesiredObject): Promis
   return undefined;
 }
 
-/** An object that is being deleted also holds its share of a quota, and may be going with its namespace or its CRD. */
-export async function dryRunAfterDeletion(context: DryRunContext, desired: DesiredObject): Promise<void> {
+/**
+ * For the successor of an object that goes anyway, because it is being deleted or is an earlier hook. That object also
+ * holds its share of a quota, and may be going with its namespace or its CRD.
+ */
+export async function dryRunAfterDeletion(
+  context: DryRunContext,
+  desired: DesiredObject,
+  live: LiveObject,
+): Promise<void> {
   try {
     await dryRunSuccessor(context, desired);
   } catch (error) {
-    if (!hasObstacle(error, 'quota', 'terminating')) throw error;
+    const isGoing = !!live.metadata.deletionTimestamp && hasObstacle(error, 'terminating');
+    if (!isGoing && !hasObstacle(error, 'quota')) throw error;
   }
 }
 
