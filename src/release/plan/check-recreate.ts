@@ -1,12 +1,13 @@
-import type { KubeError } from '../../kube/errors.js';
+import { hasObstacle, type KubeError } from '../../kube/errors.js';
 import { type KubeObject, type LiveObject, refOf } from '../../kube/objects.js';
 import { PawlError } from '../../spec/errors.js';
 import { stageOf } from '../apply/order.js';
 import { groupKind } from '../identity.js';
 import { hasKeepPolicy, whyKindIsKept } from '../prune/keep.js';
-import { checkNewAddresses } from './check-new-addresses.js';
+import { type AddressContext, checkNewAddresses } from './check-new-addresses.js';
 import type { DesiredObject } from './desired-objects.js';
 import { type DryRunContext, dryRunSuccessor } from './dry-run.js';
+import type { DryRunErrorTest } from './expected-errors.js';
 
 const stopsPods = 'all its pods stop together, before the new ones start';
 const oldContent = 'running pods keep the old content until they restart, and one that starts meanwhile waits';
@@ -47,7 +48,7 @@ export function costOfRecreating({ object, scalable }: Pick<DesiredObject, 'obje
  * and throws unless that is allowed and the server would accept the new object.
  */
 export async function checkRecreate(
-  context: DryRunContext & { allowRecreate?: boolean },
+  context: DryRunContext & AddressContext & { allowRecreate?: boolean },
   desired: DesiredObject,
   live: LiveObject,
   refusal: KubeError,
@@ -60,7 +61,10 @@ export async function checkRecreate(
     throw new PawlError('refused', `${refusal.message}\n  ${fix}`);
   }
   await context.kube.delete(refOf(live), { uid: live.metadata.uid, dryRun: true });
-  await dryRunSuccessor(context, desired);
-  if (groupKind(live) === 'Service') await checkNewAddresses(context.kube, desired);
+  // This apply may also raise the quota or mend the webhook, but a working object is not deleted on that hope.
+  const isExpectedError: DryRunErrorTest = (object, error) =>
+    !hasObstacle(error, 'quota', 'webhookDown') && context.isExpectedError(object, error);
+  await dryRunSuccessor({ ...context, isExpectedError }, desired, 'both');
+  if (groupKind(live) === 'Service') await checkNewAddresses(context, desired);
   return cost;
 }

@@ -40,23 +40,32 @@ export async function dryRunApply(
   }
 }
 
-/** For an object that is deleted and created again, such as a hook. The live one holds its name and its node ports. */
-export async function dryRunSuccessor(context: DryRunContext, desired: DesiredObject): Promise<void> {
+/**
+ * For an object that is deleted and created again, such as a hook. The live one holds its name and its node ports, so a
+ * Service that keeps one is tried on its neighbours. An admission policy's range of ports includes the kept port for
+ * certain if it includes `both`, and probably if it includes `either`.
+ */
+export async function dryRunSuccessor(
+  context: DryRunContext,
+  desired: DesiredObject,
+  neighbours: 'both' | 'either' = 'either',
+): Promise<void> {
   if (!(await tryCreate(context, desired))) return;
   // The server allocates before it validates, so it has not yet looked at the rest of this Service.
   const predecessor = await context.kube.get(desired.ref);
-  try {
-    await dryRunOnStandInPorts(context, desired, predecessor, 1).catch((error: unknown) => {
-      // A policy may allow only a range of node ports, which ends at this one.
+  const denials: KubeError[] = [];
+  for (const direction of [1, -1] as const) {
+    await dryRunOnStandInPorts(context, desired, predecessor, direction).catch((error: unknown) => {
       if (!hasObstacle(error, 'denial')) throw error;
-      return dryRunOnStandInPorts(context, desired, predecessor, -1);
+      denials.push(error as KubeError);
     });
-  } catch (error) {
-    if (hasObstacle(error, 'denial'))
-      (error as KubeError).message +=
-        '\n  this was tried on free node ports next to those that the old Service holds; if only that is the cause, delete the old one first';
-    throw error;
   }
+  const [denial] = denials;
+  if (!denial || (neighbours === 'either' && denials.length === 1)) return;
+  denial.message +=
+    '\n  this was tried on free node ports next to those that the old Service holds' +
+    (denials.length === 1 ? '; leave those out of the apply that recreates it, and set them in the next' : '');
+  throw denial;
 }
 
 async function dryRunOnStandInPorts(

@@ -7,7 +7,9 @@ export function serviceSpec(service: KubeObject | undefined): V1ServiceSpec {
 
 export function nodePortsOf(service: KubeObject | undefined): number[] {
   const { ports, healthCheckNodePort } = serviceSpec(service);
-  return [...(ports ?? []).map((port) => port?.nodePort), healthCheckNodePort].filter((port): port is number => !!port);
+  // The server may not have validated this manifest yet.
+  const listed = Array.isArray(ports) ? ports.map((port) => port?.nodePort) : [];
+  return [...listed, healthCheckNodePort].filter((port): port is number => !!port);
 }
 
 /**

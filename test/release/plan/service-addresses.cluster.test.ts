@@ -36,7 +36,7 @@ test.concurrent(
 
 test.concurrent(
   'a Service is not deleted for an address that its successor cannot get',
-  async ({ release, releaseOn, proxy, expect }) => {
+  async ({ release, releaseOn, proxy, kube, sweep, expect }) => {
     await release.apply([balancer('app', {}), balancer('other', {})], recreate);
     const [own, other] = [await release.live(balancer('app', {})), await release.live(balancer('other', {}))];
     const next = (spec: object) => [balancer('app', { ...immutable, ...spec }), balancer('other', {})];
@@ -46,12 +46,24 @@ test.concurrent(
       message: expect.stringMatching(/already allocated to Service .*\/other/),
     });
     await expect(release.apply(next(on(8080)), recreate)).rejects.toThrow('8080 is outside 30000-32767');
+    // The server assigns the lowest addresses last, too.
+    const [free, reserved] = ['0.13', '0.14'].map((end) => own.spec.clusterIP.replace(/\d+\.\d+$/, end));
+    for (const spec of [{ clusterIP: free }, on(30_055)])
+      await expect(release.apply([...next(spec), balancer('new', spec)], recreate)).rejects.toThrow(
+        'give each its own',
+      );
+    await expect(release.apply([...next({}), balancer('new', { ports: {} })], recreate)).rejects.toMatchObject({
+      kind: 'input',
+    });
+    const parentRef = { group: 'example.com', resource: 'gateways', name: 'edge' };
+    const address = object('networking.k8s.io/v1', 'IPAddress', reserved, { spec: { parentRef } });
+    sweep(address);
+    await kube.create(address, { manager: 'test' });
+    await expect(release.apply(next({ clusterIP: reserved }), recreate)).rejects.toThrow('an IPAddress object');
     expect((await release.live(own)).metadata.uid).toBe(own.metadata.uid);
 
     const confined = releaseOn({ kubeconfig: proxy.kubeconfig });
     const plan = (clusterIP: string) => confined.client.plan(confined.request(next({ clusterIP }), recreate));
-    // The server assigns the lowest addresses last, too.
-    const free = own.spec.clusterIP.replace(/\d+\.\d+$/, '0.13');
     expect((await plan(free)).changes).toContainEqual(expect.objectContaining(recreated));
     const message = 'User "alice" cannot list resource "services" at the cluster scope';
     proxy.inject({ method: 'GET', path: '/api/v1/services', fault: { status: 403, message } });
@@ -61,7 +73,57 @@ test.concurrent(
 );
 
 test.concurrent(
-  "a policy on node ports passes a recreated Service that obeys it, even at its range's end",
+  'a rollback gives a Service its address back, without a list of all Services',
+  async ({ releaseOn, proxy, startWorker, expect }) => {
+    const { taskQueue } = await startWorker({ kubeconfig: proxy.kubeconfig });
+    const release = releaseOn({ taskQueue });
+    const { spec } = await release.live({
+      ...balancer('', {}),
+      metadata: { name: 'kubernetes', namespace: 'default' },
+    });
+    const [pinned, headless] = [spec.clusterIP.replace(/\d+$/, '15'), 'None'].map((clusterIP) =>
+      object('v1', 'Service', 'app', { spec: { clusterIP, selector: { app: 'app' }, ports: [{ port: 80 }] } }),
+    );
+    await release.apply([pinned]);
+    await release.apply([headless], recreate);
+    const rule = proxy.inject({
+      method: 'GET',
+      path: '/api/v1/services',
+      fault: { status: 403, message: 'forbidden' },
+    });
+
+    await (await release.client.rollback({ release: 'app', allowRecreate: true })).result();
+
+    expect([(await release.live(pinned)).spec.clusterIP, rule.hits() > 0]).toEqual([pinned.spec.clusterIP, true]);
+  },
+);
+
+test.concurrent(
+  'a Service is not deleted in the hope that the same apply raises its quota',
+  async ({ release, expect }) => {
+    const quota = (version: string) =>
+      object('v1', 'ResourceQuota', 'none', {
+        metadata: { labels: { version } },
+        spec: { hard: { 'services.nodeports': '0' } },
+      });
+    const headless = object('v1', 'Service', 'app', {
+      spec: { clusterIP: 'None', selector: { app: 'app' }, ports: [{ port: 80 }] },
+    });
+    const { spec } = await release.live({ ...headless, metadata: { name: 'kubernetes', namespace: 'default' } });
+    await release.apply([quota('1'), headless]);
+    const next = {
+      ...headless,
+      spec: { ...headless.spec, type: 'NodePort', clusterIP: spec.clusterIP.replace(/\d+$/, '16') },
+    };
+
+    await expect(release.apply([quota('2'), next], recreate)).rejects.toThrow('exceeded quota');
+
+    expect((await release.live(headless))?.spec.clusterIP).toBe('None');
+  },
+);
+
+test.concurrent(
+  'a Service is deleted only if a policy allows the node ports on both sides of its own, and a hook if on one',
   async ({ release, namespace, kube, sweep, expect }) => {
     const admission = (kind: string, spec: object) =>
       object('admissionregistration.k8s.io/v1', kind, namespace, { spec });
@@ -81,7 +143,7 @@ test.concurrent(
       }),
     ];
     sweep(...policy);
-    await release.apply([balancer('app', on(30_065))], recreate);
+    await release.apply([balancer('app', on(30_059, 30_062, 30_065, 30_066))], recreate);
     for (const one of policy) await kube.create(one, { manager: 'test' });
     const outside = { ...balancer('probe', on(30_069)), metadata: { name: 'probe', namespace } };
     await until(() =>
@@ -91,10 +153,13 @@ test.concurrent(
       ),
     );
     const plan = (spec: object) =>
-      release.client.plan(release.request([balancer('app', { ...immutable, ...on(30_065), ...spec })], recreate));
+      release.client.plan(release.request([balancer('app', { ...immutable, ...spec })], recreate));
 
-    expect((await plan({})).changes).toMatchObject([recreated]);
-    await expect(plan({ sessionAffinity: 'ClientIP' })).rejects.toThrow(/no affinity\n.*tried on free node ports/);
+    expect((await plan(on(30_062))).changes).toMatchObject([recreated]);
+    for (const port of [30_059, 30_066])
+      await expect(plan(on(port))).rejects.toThrow(/our range\n.*set them in the next/);
+    await expect(plan({ ...on(30_062), sessionAffinity: 'ClientIP' })).rejects.toThrow(/no affinity\n.*holds$/);
+    await release.client.plan(release.request([hook(balancer('app', on(30_065)), 'pre-upgrade')]));
   },
 );
 
