@@ -6,6 +6,7 @@ import { releaseLeases, syncLeases } from '../lease/sync.js';
 import type { ActivityContext } from '../runtime/activity-context.js';
 import { keepAliveMs } from '../spec/heartbeat.js';
 import type { LeaseContext, LeaseUpdate, RenewalInput } from '../spec/lease.js';
+import { workflowIds } from '../spec/names.js';
 import { boundTo, handedOver, type Services } from './adapter.js';
 import { auditActivities, type AuditRequest } from './audit.js';
 
@@ -45,7 +46,11 @@ export const leaseActivities = {
     activity.report({ waitingFor: `${workflowId}, which an earlier run started, to end` });
     const cancel = (): Promise<boolean> => services.cancelChild({ workflowId: parent }, workflowId);
     if (!(await cancel())) return false;
-    while (await cancel()) await sleep(250, undefined, { signal: activity.signal });
+    while (await cancel()) {
+      // A release passes a cancellation on only once, and a reset of its rollout forgets it.
+      await services.cancelChild({ workflowId }, workflowIds.releaseRollout(workflowId));
+      await sleep(250, undefined, { signal: activity.signal });
+    }
     return true;
   },
 };

@@ -105,6 +105,16 @@ export class Scenario {
     return this.handle(workflowId).signal(name);
   }
 
+  /** Resets to one of the workflow's completed tasks. A negative `task` counts from the last. */
+  async reset(task: number, workflowId = this.id): Promise<void> {
+    const { events } = await this.handle(workflowId).fetchHistory();
+    await this.client.workflowService.resetWorkflowExecution({
+      ...{ namespace: 'default', workflowExecution: { workflowId }, reason: 'test', requestId: uniqueName('reset') },
+      workflowTaskFinishEventId: events!.filter((event) => event.workflowTaskCompletedEventAttributes).at(task)!
+        .eventId,
+    });
+  }
+
   /** Keeps the workflow in a task, that of an unknown signal, until `work` has ended. */
   async duringOneTask(work: () => Promise<void>, workflowId?: string): Promise<void> {
     await new Promise<void>((resolve, reject) => {

@@ -1,7 +1,6 @@
 import { Worker } from '@temporalio/worker';
-import { inject, test } from 'vitest';
+import { test } from 'vitest';
 import { detachedSignal } from '../../src/spec/status.js';
-import { connectTemporal } from '../support/temporal.js';
 import { until } from '../support/until.js';
 import { bundle, sinks, useWorker } from './scenario.js';
 import { forever, rollInput, step, steps } from './stand-ins.js';
@@ -10,9 +9,7 @@ const start = useWorker();
 
 test.concurrent.for([0, 1, 2])(
   'a run replays after a reset to task %i has given it updates and signals again',
-  async (task, { expect, onTestFinished }) => {
-    const client = await connectTemporal(inject('temporalAddress'));
-    onTestFinished(() => client.connection.close());
+  async (task, { expect }) => {
     const run = await start('rollStatefulSets', rollInput(), { awaitStep: steps(step.begin, forever) });
     await run.untilCalled('awaitStep', 2);
     for (const control of ['pause', 'resume', 'pause'] as const) {
@@ -20,12 +17,8 @@ test.concurrent.for([0, 1, 2])(
       await run.signal(detachedSignal);
     }
     await run.untilIdle('paused');
-    const { events } = await run.handle().fetchHistory();
 
-    await client.workflowService.resetWorkflowExecution({
-      ...{ namespace: 'default', workflowExecution: { workflowId: run.id }, reason: 'test', requestId: run.id },
-      workflowTaskFinishEventId: events!.filter((event) => event.workflowTaskCompletedEventAttributes)[task]!.eventId,
-    });
+    await run.reset(task);
 
     const history = await until(async () => {
       const now = await run.handle().fetchHistory();

@@ -3,6 +3,7 @@ import {
   type ChildWorkflowHandle,
   defineSignal,
   getExternalWorkflowHandle,
+  patched,
   type SignalDefinition,
   type Workflow,
   workflowInfo,
@@ -61,4 +62,19 @@ export async function signalChild({ handle }: Child, signal: string, payload?: o
     .signal(signal, { ...payload, fromParent: true } satisfies ControlSignal)
     // This fails if the child has just closed.
     .catch(() => undefined);
+}
+
+/**
+ * The SDK cancels a child through its own handle, which the server refuses once the parent has been reset. The parent
+ * would then wait for ever for a child that is paused, so this also cancels it by ID.
+ */
+export function passOnCancellation(workflowId: string, isRunning: () => boolean): void {
+  const { cancellable, cancelRequested } = CancellationScope.current();
+  if (!cancellable) return;
+  cancelRequested.catch(async () => {
+    if (!isRunning() || !patched('cancel-by-id')) return;
+    await CancellationScope.nonCancellable(() => getExternalWorkflowHandle(workflowId).cancel())
+      // This fails if the child has just closed.
+      .catch(() => undefined);
+  });
 }

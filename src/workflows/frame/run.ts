@@ -29,7 +29,14 @@ import { leaseContext, LeaseSync } from './lease-sync.js';
 import { inheritedMandate } from './mandate.js';
 import { Notes } from './notes.js';
 import { Notices } from './notices.js';
-import { type Child, childProgress, ignoreWindowsSignal, isStack, signalChild } from './parent-and-child.js';
+import {
+  type Child,
+  childProgress,
+  ignoreWindowsSignal,
+  isStack,
+  passOnCancellation,
+  signalChild,
+} from './parent-and-child.js';
 import { Reporter } from './reporter.js';
 import { describeWait, Windows } from './windows.js';
 
@@ -272,6 +279,7 @@ export class Run<Result = unknown> {
     children.set(workflowId, child);
     try {
       child.handle = await startChildWorkflow({ type, workflowId, summary, input, memo: inherited });
+      passOnCancellation(workflowId, () => children.get(workflowId) === child);
       if (this.mandate.ignoresWindows && !mandate.ignoresWindows)
         void signalChild(child, ignoreWindowsSignal, this.mandate.waivers?.at(-1));
       if (controls.aborted || controls.pauseReason) await signalChild(child, controls.aborted ? 'abort' : 'pause');

@@ -316,3 +316,25 @@ describe.concurrent('controls', () => {
     expect((await run.outcome()).state).toBe('aborted');
   });
 });
+
+describe.concurrent('a paused stack that is cancelled', () => {
+  test.for(['stack', 'release', 'rollout'] as const)(
+    'halts its rollout after a reset of the %s',
+    async (level, { expect }) => {
+      const run = await stack('db', [{}], { prepareApply: applyPlan({ statefulSets }), awaitStep: forever });
+      const release = childId(run, 'main', 'db');
+      const ids = { stack: run.id, release, rollout: `${release}/rollout` };
+      await run.untilCalled('awaitStep');
+      await run.update('pause');
+      for (const id of Object.values(ids)) await run.untilIdle('paused', id);
+      await run.reset(-1, ids[level]);
+      await run.untilIdle('paused', ids[level]);
+
+      await run.handle().cancel();
+
+      await until(async () => (await run.handle().describe()).status.name !== 'RUNNING', { what: 'the stack to end' });
+      expect((await run.outcome()).state).toBe('aborted');
+      expect(run.order().filter((name) => /^(halt|abandon)/.test(name))).toEqual(['haltTargets', 'abandonRelease']);
+    },
+  );
+});
