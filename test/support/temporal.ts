@@ -53,7 +53,7 @@ export async function launchTemporal(
 
   let server: Running | undefined;
   const kill = async () => void (await server?.kill());
-  const restart = async () => {
+  const restart = async (triesLeft = 3): Promise<void> => {
     await kill();
     const started = (server = start('temporal', args, { urgent }));
     await untilTemporal(
@@ -61,7 +61,11 @@ export async function launchTemporal(
       `Temporal at ${address}`,
       async (client) => !started.alive() || client.workflowService.describeNamespace({ namespace: 'default' }),
     );
-    if (!started.alive()) throw new Error(`Temporal did not start:\n${(await started.done).stderr}`);
+    if (started.alive()) return;
+    const { stderr } = await started.done;
+    // The server picks its other ports itself, and another process may take one before it listens there.
+    if (triesLeft > 0 && stderr.includes('address already in use')) return restart(triesLeft - 1);
+    throw new Error(`Temporal did not start:\n${stderr}`);
   };
   await restart();
   return {
