@@ -126,7 +126,8 @@ test.concurrent(
 );
 
 test.concurrent('check exits 1 while a gate fails, and writes nothing', async ({ namespace, scratch, expect }) => {
-  await installStore(namespace, { values: { fault: 'sick' } });
+  // With no probe, the pod would not count as Ready for its first seconds.
+  await installStore(namespace, { values: { fault: 'sick', readinessProbe: true } });
   const { generation } = (await getObject('statefulset/db', { namespace })).metadata;
   const check = ['check', 'statefulset/db', '-n', namespace];
 
