@@ -12,7 +12,10 @@ import { launchWorker } from '../test/support/worker.js';
 import { newNamespace, type Row } from './measure.js';
 
 /** By then a wait has its steady rate. The sample is a multiple of each interval between heartbeats. */
-const [settleMs, sampleMs, hourMs] = [120_000, 180_000, 3_600_000];
+const usualTiming = { settleMs: 120_000, sampleMs: 180_000 };
+/** A hook's back-off grows for over three minutes. From then on it is tried every 95 s, so this is six tries. */
+const backOffTiming = { settleMs: 240_000, sampleMs: 570_000 };
+const hourMs = 3_600_000;
 const target = 500;
 
 interface Wait {
@@ -24,6 +27,8 @@ interface Wait {
   reading?: string;
   /** Default: a restart of a StatefulSet that Helm installed. */
   command?: (namespace: string, policy: object) => string[];
+  /** For a wait that settles later, or repeats less often. */
+  timing?: typeof usualTiming;
   pauses?: boolean;
   ends?: boolean;
   cli?: string;
@@ -55,7 +60,12 @@ function waits(dir: string, releasedCli: string): Wait[] {
     { name: 'a gate that flaps', policy: { ...gated, stableFor: '5m' }, reading: 'i % 2', says: 'reports' },
     { name: "a release's pod to be available", policy: { podTimeout: '2h' }, command: unready, says: 'waiting' },
     { name: 'a hook', policy: { beforePod }, says: 'beforePod hook' },
-    { name: 'a hook that keeps failing', policy: { onStart, podTimeout: '2h' }, says: 'keeps failing' },
+    {
+      name: 'a hook that keeps failing',
+      policy: { onStart, podTimeout: '2h' },
+      says: 'keeps failing',
+      timing: backOffTiming,
+    },
     { name: 'a resume', policy: gated, reading: '7', says: 'reports 7', pauses: true },
     { name: 'an approval', policy: { approveAfter: 0 }, says: 'awaiting-approval' },
     { name: 'a window', policy: { windows }, says: 'window' },
@@ -119,6 +129,7 @@ export async function* actions(dir: string): AsyncGenerator<Row> {
     // Workers that all start at once would starve each other.
     await sleep(index * 3000);
     const follower = await begin(wait, `wait${index}`);
+    const { settleMs, sampleMs } = wait.timing ?? usualTiming;
     const count = () => countActions(metricsPort, `wait${index}`);
     const failure = () => new Error(`${wait.name}: the command has ended:\n${follower.stderr()}`);
     if (wait.ends) {

@@ -61,7 +61,11 @@ export const oneRelease: Cases = async (measure) => {
     for (const name of ['pawl', 'floor', 'helm'] as const) {
       const namespace = await newNamespace();
       await tools[name](namespace, bulk(count, 'stamp=a'));
-      await measure(`${count}: ${name}`, (round) => tools[name](namespace, bulk(count, `stamp=b${round}`)));
+      const change = (values: string) => tools[name](namespace, bulk(count, values));
+      await measure(`${count}: ${name}`, (round) => change(`stamp=b${round}`));
+      if (count === 15 || name === 'helm') continue;
+      await change('stamp=a');
+      await measure(`${count}, different content: ${name}`, (round) => change(`stamp=a,content=d${round}`));
     }
     await measure(`${count}: \`helm template\``, () => helm(['template', 'bench', ...bulk(count, 'stamp=a')]));
   }
