@@ -63,7 +63,7 @@ export class Scenario {
   private readonly standIns: StandIns;
 
   constructor(
-    private readonly client: Client,
+    readonly client: Client,
     standIns: StandIns,
   ) {
     this.standIns = { ...defaultStandIns, syncLeases: (input) => this.syncLease(input), ...standIns };

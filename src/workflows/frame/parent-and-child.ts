@@ -1,6 +1,7 @@
 import {
   CancellationScope,
   type ChildWorkflowHandle,
+  condition,
   defineSignal,
   getExternalWorkflowHandle,
   patched,
@@ -68,13 +69,27 @@ export async function signalChild({ handle }: Child, signal: string, payload?: o
  * The SDK cancels a child through its own handle, which the server refuses once the parent has been reset. The parent
  * would then wait for ever for a child that is paused, so this also cancels it by ID.
  */
-export function passOnCancellation(workflowId: string, isRunning: () => boolean): void {
+export function passOnCancellation(child: ChildWorkflowHandle<Workflow>): void {
   const { cancellable, cancelRequested } = CancellationScope.current();
   if (!cancellable) return;
-  cancelRequested.catch(async () => {
-    if (!isRunning() || !patched('cancel-by-id')) return;
-    await CancellationScope.nonCancellable(() => getExternalWorkflowHandle(workflowId).cancel())
-      // This fails if the child has just closed.
-      .catch(() => undefined);
-  });
+  let isClosed = false;
+  const onClose = (): void => void (isClosed = true);
+  child.result().then(onClose, onClose);
+  const cancelById = async (): Promise<void> => {
+    // The child's close may have come in the same workflow task, and another command may have its ID by now.
+    await afterPendingCallbacks();
+    if (!isClosed && patched('cancel-by-id')) await getExternalWorkflowHandle(child.workflowId).cancel();
+  };
+  cancelRequested
+    .catch(() => CancellationScope.nonCancellable(cancelById))
+    // This fails if the child has just closed.
+    .catch(() => undefined);
+}
+
+/** For a promise's callback. The SDK reads a condition at once, and next when no such callback is left to run. */
+function afterPendingCallbacks(): Promise<void> {
+  let isWaiting = false;
+  const waited = condition(() => isWaiting);
+  isWaiting = true;
+  return waited;
 }

@@ -279,7 +279,7 @@ export class Run<Result = unknown> {
     children.set(workflowId, child);
     try {
       child.handle = await startChildWorkflow({ type, workflowId, summary, input, memo: inherited });
-      passOnCancellation(workflowId, () => children.get(workflowId) === child);
+      passOnCancellation(child.handle);
       if (this.mandate.ignoresWindows && !mandate.ignoresWindows)
         void signalChild(child, ignoreWindowsSignal, this.mandate.waivers?.at(-1));
       if (controls.aborted || controls.pauseReason) await signalChild(child, controls.aborted ? 'abort' : 'pause');

@@ -338,3 +338,27 @@ describe.concurrent('a paused stack that is cancelled', () => {
     },
   );
 });
+
+test.concurrent("a cancellation spares a workflow that has taken a closed child's ID", async ({ expect }) => {
+  const run = await stack('db', [{}], { prepareApply: applyPlan({ statefulSets }), awaitStep: forever });
+  const release = childId(run, 'main', 'db');
+  await run.untilCalled('awaitStep');
+  const eventsOf = async (id?: string) => (await run.handle(id).fetchHistory()).events!;
+  const isClosed = async () => (await run.handle().describe()).raw.pendingChildren!.length === 0;
+
+  await run.duringOneTask(async () => {
+    await run.handle(release).terminate();
+    await run.client.workflow.start('applyRelease', { workflowId: release, taskQueue: 'unpolled' });
+    await until(isClosed, { everyMs: 50 });
+    await run.handle().cancel();
+  });
+
+  await until(async () => (await run.handle().describe()).status.name !== 'RUNNING', { what: 'the stack to end' });
+  expect(
+    (await eventsOf()).filter((event) => event.requestCancelExternalWorkflowExecutionInitiatedEventAttributes),
+  ).toEqual([]);
+  expect((await eventsOf(release)).filter((event) => event.workflowExecutionCancelRequestedEventAttributes)).toEqual(
+    [],
+  );
+  await run.handle(release).terminate();
+});
