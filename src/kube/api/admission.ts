@@ -51,6 +51,17 @@ export function readAdmissionRules(send: Send): Promise<AdmissionRule[] | undefi
   );
 }
 
+/** Whatever the resource's version and scope. The server counts the resource itself among `plural/*`. */
+export function matchesRule(rule: AdmissionRule, operation: string, apiGroup: string, plural: string): boolean {
+  const has = (list: string[] = [], ...items: string[]): boolean =>
+    list.some((one) => one === '*' || items.includes(one));
+  return (
+    has(rule.operations, operation) &&
+    has(rule.apiGroups, apiGroup) &&
+    has(rule.resources, plural, `${plural}/*`, '*/*')
+  );
+}
+
 function rulesOf({ webhooks = [], spec }: Configuration): AdmissionRule[] {
   return [...webhooks.flatMap(({ rules = [] }) => rules), ...(spec?.matchConstraints?.resourceRules ?? [])];
 }

@@ -4,7 +4,8 @@ import { isPermanent, PawlError } from '../../spec/errors.js';
 import { byKey } from '../identity.js';
 import { amendRevision, loadLockedRevision, type ReleaseLock } from '../lock.js';
 import { mayWrite, notOursError } from '../ownership/belongs-to.js';
-import { whyNotRecreated } from '../plan/check-recreate.js';
+import { checkSuccessor, whyNotRecreated } from '../plan/check-recreate.js';
+import { expectedDryRunErrors } from '../plan/expected-errors.js';
 import { recordConfigWritten } from '../pod-config/rejected-pods.js';
 import { awaitDeletion, deleteObject } from '../prune/prune.js';
 import { storedObjects } from '../revision/load-manifest.js';
@@ -43,6 +44,9 @@ async function deleteAndCreate(lock: ReleaseLock, options: RecreateOptions): Pro
     if (!adopt && !mayWrite(ref, desired, entry, old)) throw notOursError(ref, old);
     const never = whyNotRecreated(old);
     if (never) throw new PawlError('refused', `${subject} is not deleted to be made again: ${never}`);
+    // A pause or a window may have come since the check. That one has judged the range of ports and the user's rights,
+    // so this one need be no stricter than a rollback's.
+    await checkSuccessor({ kube, isExpectedError: expectedDryRunErrors([], []), rollback: true }, desired);
     await deleteObject(lock, old, true);
   }
   activity.leases?.markBegun();

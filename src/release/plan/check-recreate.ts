@@ -5,6 +5,7 @@ import { stageOf } from '../apply/order.js';
 import { groupKind } from '../identity.js';
 import { hasKeepPolicy, whyKindIsKept } from '../prune/keep.js';
 import { type AddressContext, checkNewAddresses } from './check-new-addresses.js';
+import { checkServedWebhooks } from './check-served-webhooks.js';
 import type { DesiredObject } from './desired-objects.js';
 import { type DryRunContext, dryRunSuccessor } from './dry-run.js';
 import type { DryRunErrorTest } from './expected-errors.js';
@@ -61,10 +62,17 @@ export async function checkRecreate(
     throw new PawlError('refused', `${refusal.message}\n  ${fix}`);
   }
   await context.kube.delete(refOf(live), { uid: live.metadata.uid, dryRun: true });
+  await checkSuccessor(context, desired);
+  return cost;
+}
+
+/** Throws unless the object could be created once its live self is deleted. Writes nothing. */
+export async function checkSuccessor(context: DryRunContext & AddressContext, desired: DesiredObject): Promise<void> {
+  const isService = groupKind(desired.object) === 'Service';
+  if (isService) await checkServedWebhooks(context.kube, desired.object);
   // This apply may also raise the quota or mend the webhook, but a working object is not deleted on that hope.
   const isExpectedError: DryRunErrorTest = (object, error) =>
     !hasObstacle(error, 'quota', 'webhookDown') && context.isExpectedError(object, error);
   await dryRunSuccessor({ ...context, isExpectedError }, desired, 'both');
-  if (groupKind(live) === 'Service') await checkNewAddresses(context, desired);
-  return cost;
+  if (isService) await checkNewAddresses(context, desired);
 }

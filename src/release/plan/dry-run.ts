@@ -64,7 +64,9 @@ export async function dryRunSuccessor(
   if (!denial || (neighbours === 'either' && denials.length === 1)) return;
   denial.message +=
     '\n  this was tried on free node ports next to those that the old Service holds' +
-    (denials.length === 1 ? '; leave those out of the apply that recreates it, and set them in the next' : '');
+    (denials.length === 1
+      ? '; give it other node ports in the apply that recreates it, and set these in the next'
+      : '');
   throw denial;
 }
 

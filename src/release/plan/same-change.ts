@@ -1,5 +1,5 @@
 // When one object's dry run answers for another. docs/guides/releases.md, "Shared dry runs", repeats these rules.
-import type { AccessRule, AdmissionRule } from '../../kube/api/admission.js';
+import { type AccessRule, type AdmissionRule, matchesRule } from '../../kube/api/admission.js';
 import { isMap, stringifyJson } from '../../kube/json.js';
 import { groupOf, type Kind, type KubeObject, type LiveObject, withMetadata } from '../../kube/objects.js';
 import { releaseLabels } from '../../spec/names.js';
@@ -106,17 +106,14 @@ export interface ClusterRules {
 export function treatsAlike({ apiVersion, plural }: Kind & { plural: string }, rules: ClusterRules): boolean {
   if (!rules.admission || !rules.access) return false;
   const has = (list: string[] | undefined, item: string): boolean => !!list?.some((one) => one === item || one === '*');
-  const inGroup = ({ apiGroups }: AdmissionRule | AccessRule): boolean => has(apiGroups, groupOf(apiVersion));
+  const apiGroup = groupOf(apiVersion);
 
   // Selectors, conditions, versions and bindings only narrow a rule, so they are ignored. A rule for creating counts for
   // an update too, because it may have changed a field that cannot be changed back.
-  const isAdmitted = rules.admission.some(
-    (rule) =>
-      inGroup(rule) &&
-      (has(rule.operations, 'CREATE') || has(rule.operations, 'UPDATE')) &&
-      (has(rule.resources, plural) || has(rule.resources, `${plural}/*`) || has(rule.resources, '*/*')),
+  const isAdmitted = rules.admission.some((rule) =>
+    ['CREATE', 'UPDATE'].some((operation) => matchesRule(rule, operation, apiGroup, plural)),
   );
-  const access = rules.access.filter((rule) => inGroup(rule) && has(rule.resources, plural));
+  const access = rules.access.filter((rule) => has(rule.apiGroups, apiGroup) && has(rule.resources, plural));
   const grants = (verb: string, byName: boolean): boolean =>
     access.some(({ verbs, resourceNames = [] }) => has(verbs, verb) && resourceNames.length > 0 === byName);
   // An object that server-side apply refuses is read and replaced.

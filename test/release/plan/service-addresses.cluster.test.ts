@@ -1,6 +1,7 @@
 import { expect } from 'vitest';
+import { refOf } from '../../../src/kube/objects.js';
 import { until } from '../../support/index.js';
-import { hook, object, test } from '../fixtures.js';
+import { hook, object, settings, test } from '../fixtures.js';
 
 // The server assigns the node ports up to 30085 last, so each test can name some of its own.
 const on = (...nodePorts: number[]) => ({
@@ -157,9 +158,56 @@ test.concurrent(
 
     expect((await plan(on(30_062))).changes).toMatchObject([recreated]);
     for (const port of [30_059, 30_066])
-      await expect(plan(on(port))).rejects.toThrow(/our range\n.*set them in the next/);
+      await expect(plan(on(port))).rejects.toThrow(/our range\n.*set these in the next/);
     await expect(plan({ ...on(30_062), sessionAffinity: 'ClientIP' })).rejects.toThrow(/no affinity\n.*holds$/);
     await release.client.plan(release.request([hook(balancer('app', on(30_065)), 'pre-upgrade')]));
+  },
+);
+
+test.concurrent(
+  'a Service is not deleted if its new node port was taken after the check',
+  async ({ release, namespace, kube, expect }) => {
+    const frozen = (value: string) => ({ ...settings('frozen', { value }), immutable: true });
+    await release.apply([frozen('1'), balancer('app', {})], recreate);
+    const [map, before] = [await release.live(frozen('1')), await release.live(balancer('app', {}))];
+    // A finalizer holds the apply in an earlier stage.
+    const setFinalizers = (finalizers: string[]) =>
+      kube.patch(refOf(map), 'merge', { metadata: { finalizers } }, { manager: 'test' });
+    await setFinalizers(['example.com/hold']);
+    const upgrade = release.attempt([frozen('2'), balancer('app', { ...immutable, ...on(30_072) })], recreate);
+    await until(async () => (await release.live(map)).metadata.deletionTimestamp);
+
+    await kube.create(
+      { ...balancer('rival', on(30_072)), metadata: { name: 'rival', namespace } },
+      { manager: 'test' },
+    );
+    await setFinalizers([]);
+
+    expect((await upgrade).error?.message).toContain('already allocated');
+    expect((await release.live(before))?.metadata.uid).toBe(before.metadata.uid);
+  },
+);
+
+test.concurrent(
+  'a Service is not deleted if it serves a webhook that has to admit it again',
+  async ({ release, namespace, kube, sweep, expect }) => {
+    await release.apply([balancer('app', {})], recreate);
+    const webhook = {
+      ...{ name: 'services.example.com', sideEffects: 'None', admissionReviewVersions: ['v1'] },
+      clientConfig: { service: { namespace, name: 'app' } },
+      rules: [{ apiGroups: [''], apiVersions: ['v1'], operations: ['CREATE'], resources: ['services'] }],
+      namespaceSelector: { matchLabels: { 'kubernetes.io/metadata.name': namespace } },
+    };
+    const configuration = object('admissionregistration.k8s.io/v1', 'MutatingWebhookConfiguration', namespace, {
+      webhooks: [webhook],
+    });
+    sweep(configuration);
+    await kube.create(configuration, { manager: 'test' });
+
+    await expect(release.client.plan(release.request([balancer('app', immutable)], recreate))).rejects.toMatchObject({
+      kind: 'refused',
+      message: expect.stringContaining('serves the webhook services.example.com'),
+    });
   },
 );
 
