@@ -1,7 +1,18 @@
 import { fleetFile, having, idle, install } from '../fleet/workloads.js';
 import { startFaultProxy } from '../support/fault-proxy.js';
-import { getObject, images, kubectl, pawl, pawlOk, spawnPawl, test, until, writeChart } from '../support/index.js';
-import { journaledStore, newImage, untilSaid } from '../support/store.js';
+import {
+  getObject,
+  images,
+  kubectl,
+  listObjects,
+  pawl,
+  pawlOk,
+  spawnPawl,
+  test,
+  until,
+  writeChart,
+} from '../support/index.js';
+import { installStore, journaledStore, newImage, untilSaid } from '../support/store.js';
 import { gateAfterFirstPod, installRelease, leasesIn, setLeaseDuration, startEngine, untilFirstPod } from './rig.js';
 
 const once = { 'db-0': 1, 'db-1': 1 };
@@ -64,6 +75,25 @@ test.concurrent(
     open();
     expect((await second.done).code, second.stderr()).toBe(0);
     expect([journal.starts(), journal.unsafeStops()]).toEqual([once, []]);
+  },
+);
+
+test.concurrent(
+  'a run that loses its Lease after its last write records no outcome',
+  async ({ namespace, startWorker, defer, expect }) => {
+    const proxy = await startFaultProxy();
+    defer(proxy.close);
+    const [worker] = await Promise.all([startWorker({ kubeconfig: proxy.kubeconfig }), installStore(namespace)]);
+    const loseLeaseOnceUnlocked = async () => {
+      if ((await getObject('statefulset/db', { namespace })).metadata.annotations['pawl.dev/hold']) return;
+      await kubectl(['delete', 'leases', '--all'], { namespace });
+    };
+    proxy.inject({ path: '/statefulsets/db', write: true, after: loseLeaseOnceUnlocked });
+
+    await pawlOk(['roll', 'statefulset/db', '-n', namespace, '--restart'], { env: worker.env });
+
+    const reasons = (await listObjects('events', { namespace })).map(({ reason }) => reason);
+    expect(reasons.filter((reason) => reason.startsWith('Rollout'))).toEqual(['RolloutStarted']);
   },
 );
 

@@ -111,9 +111,9 @@ export function runLocallyFirst<Name extends keyof Activities>(
   return locallyOr(summary, name, [input, ...leases], () => runActivity(summary, name, input));
 }
 
-/** Like `schedule`, so no Lease guards it, but see `locallyOr`. */
-export const scheduleLocallyFirst: typeof runLocallyFirst = (summary, name, input) =>
-  locallyOr(summary, name, [input], () => schedule(summary, name, input));
+/** Like `schedule`, but see `locallyOr`. */
+export const scheduleLocallyFirst: typeof schedule = (summary, name, input, leases) =>
+  locallyOr(summary, name, leases ? [input, leases] : [input], () => schedule(summary, name, input, leases));
 
 /**
  * Tries an activity once inside the workflow task, which saves Temporal three transactions, and falls back on `usual` if

@@ -146,7 +146,9 @@ export class LeaseSync {
     if (this.isShared) return [];
     // After a success the cluster is answering, so this takes moments.
     const start = hasSucceeded ? scheduleLocallyFirst : schedule;
-    return start('Delete the Lease', 'releaseLeases', { ...this.context, events }).catch(() => []);
+    // A run that has lost its Lease writes no Event either (guarantee "one writer").
+    const leases = events && { ...this.context, stops: 'none' as const };
+    return start('Delete the Lease', 'releaseLeases', { ...this.context, events }, leases).catch(() => []);
   }
 
   private passOnNote({ stop }: LeaseControls): void {
