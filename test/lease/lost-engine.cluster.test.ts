@@ -69,7 +69,8 @@ test.concurrent(
     engine.worker.thaw();
 
     const woken = await first.done;
-    expect([woken.code, woken.stderr]).toEqual([1, expect.stringContaining('has lost its Lease')]);
+    // It may read the StatefulSet's lock before it reads the Lease.
+    expect([woken.code, woken.stderr]).toEqual([1, expect.stringMatching(/has lost its Lease|has taken it over/)]);
     // A renewal that was under way as it froze is refused by the server.
     expect(proxy.requests.slice(seen).filter(({ write, status }) => write && status !== 409)).toEqual([]);
     open();
