@@ -51,14 +51,17 @@ export function readAdmissionRules(send: Send): Promise<AdmissionRule[] | undefi
   );
 }
 
+/** For a list in an admission or access rule, where `*` stands for everything. */
+export function namesAny(list: string[] | undefined, ...items: string[]): boolean {
+  return !!list?.some((one) => one === '*' || items.includes(one));
+}
+
 /** Whatever the resource's version and scope. The server counts the resource itself among `plural/*`. */
 export function matchesRule(rule: AdmissionRule, operation: string, apiGroup: string, plural: string): boolean {
-  const has = (list: string[] = [], ...items: string[]): boolean =>
-    list.some((one) => one === '*' || items.includes(one));
   return (
-    has(rule.operations, operation) &&
-    has(rule.apiGroups, apiGroup) &&
-    has(rule.resources, plural, `${plural}/*`, '*/*')
+    namesAny(rule.operations, operation) &&
+    namesAny(rule.apiGroups, apiGroup) &&
+    namesAny(rule.resources, plural, `${plural}/*`, '*/*')
   );
 }
 

@@ -1,5 +1,5 @@
 // When one object's dry run answers for another. docs/guides/releases.md, "Shared dry runs", repeats these rules.
-import { type AccessRule, type AdmissionRule, matchesRule } from '../../kube/api/admission.js';
+import { type AccessRule, type AdmissionRule, matchesRule, namesAny } from '../../kube/api/admission.js';
 import { isMap, stringifyJson } from '../../kube/json.js';
 import { groupOf, type Kind, type KubeObject, type LiveObject, withMetadata } from '../../kube/objects.js';
 import { releaseLabels } from '../../spec/names.js';
@@ -105,7 +105,6 @@ export interface ClusterRules {
 /** Whether nothing that the cluster's owner has set up can tell two objects of this resource apart. */
 export function treatsAlike({ apiVersion, plural }: Kind & { plural: string }, rules: ClusterRules): boolean {
   if (!rules.admission || !rules.access) return false;
-  const has = (list: string[] | undefined, item: string): boolean => !!list?.some((one) => one === item || one === '*');
   const apiGroup = groupOf(apiVersion);
 
   // Selectors, conditions, versions and bindings only narrow a rule, so they are ignored. A rule for creating counts for
@@ -113,9 +112,9 @@ export function treatsAlike({ apiVersion, plural }: Kind & { plural: string }, r
   const isAdmitted = rules.admission.some((rule) =>
     ['CREATE', 'UPDATE'].some((operation) => matchesRule(rule, operation, apiGroup, plural)),
   );
-  const access = rules.access.filter((rule) => has(rule.apiGroups, apiGroup) && has(rule.resources, plural));
+  const access = rules.access.filter((rule) => namesAny(rule.apiGroups, apiGroup) && namesAny(rule.resources, plural));
   const grants = (verb: string, byName: boolean): boolean =>
-    access.some(({ verbs, resourceNames = [] }) => has(verbs, verb) && resourceNames.length > 0 === byName);
+    access.some(({ verbs, resourceNames = [] }) => namesAny(verbs, verb) && resourceNames.length > 0 === byName);
   // An object that server-side apply refuses is read and replaced.
   const mayWriteAny = ['create', 'patch', 'get', 'update'].every((verb) => grants(verb, false));
   return !isAdmitted && mayWriteAny && (grants('escalate', false) || !grants('escalate', true));
